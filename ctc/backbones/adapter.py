@@ -1,0 +1,40 @@
+"""The seam between ctc and a family of encoders."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from ctc.backbones.layout import Layout
+
+# A transformers model, or its config. Their attributes differ by family, which is why adapters exist.
+Module: TypeAlias = Any
+Config: TypeAlias = Any
+
+Ids: TypeAlias = Int[Tensor, " tokens"]
+Packed: TypeAlias = Float[Tensor, "tokens dim"]
+# One layer's key rows, then its value rows.
+LayerPrompt: TypeAlias = Float[Tensor, "2 rows dim"]
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """Pure functions of the encoder's module, which comes first in each."""
+
+    name: str
+    # How many layers can be run one at a time.
+    depth: Callable[[Config], int]
+    # The longest sequence that the encoder takes.
+    window: Callable[[Config], int]
+    # (ids, segments, positions) to the first layer's input.
+    embed: Callable[[Module, Ids, Ids, Ids], Packed]
+    # Rows in word-embedding space to the first layer's input.
+    embed_prompt: Callable[[Module, Tensor], Tensor]
+    # Layer i on every token.
+    layer: Callable[[Module, int, Packed, Layout, LayerPrompt | None], Packed]
+    # The last layer on the read-out tokens alone, and every token's state just below it.
+    last_layer: Callable[[Module, Packed, Layout, LayerPrompt | None], tuple[Tensor, Packed]]
+    takes_layer_prompts: bool = True
+    takes_half_precision: bool = True

@@ -1,0 +1,79 @@
+"""Packed batches: every token of every text in one `[tokens, dim]` tensor, with no padding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from einops import rearrange
+from jaxtyping import Bool, Float, Int, Shaped
+from torch import Tensor
+
+# Up to this width, one padded attention call costs a CPU less than a call for each text.
+_NARROW = 48
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How packed tokens map to the padded grid, in which padding always comes last."""
+
+    # Each cell's packed token, and each packed token's cell.
+    grid: Int[Tensor, "batch width"]
+    cells: Int[Tensor, " tokens"]
+    filled: Bool[Tensor, "batch width"]
+    # Each cell's weight in the mean state: none for padding and for input prompts.
+    share: Float[Tensor, "batch width"]
+    # Each text's read-out token.
+    slots: Int[Tensor, " batch"]
+    # Each packed token's place among the input prompt's rows followed by the texts' tokens.
+    sources: Int[Tensor, " tokens"]
+    # Set when attention should run text by text.
+    lengths: tuple[int, ...] | None
+
+
+def bucket(size: int) -> int:
+    """The next of a few sizes. A CUDA graph is recorded for each shape, so shapes must repeat."""
+    return max(32, 1 << (size - 1).bit_length())
+
+
+def lay_out(
+    lengths: Int[np.ndarray, " batch"],
+    slots: Int[np.ndarray, " batch"],
+    device: torch.device,
+    *,
+    prompt_rows: int = 0,
+    static: bool = False,
+) -> Layout:
+    """Place `prompt_rows` after each text's first token. Computed on the host, so no device is waited for."""
+    spans = lengths + prompt_rows
+    width, tokens = int(spans.max()), int(spans.sum())
+    columns = np.arange(bucket(width) if static else width)
+    starts = np.cumsum(spans) - spans
+    filled = columns < spans[:, None]
+    text = filled & ((columns == 0) | (columns > prompt_rows))
+    sources = np.where(text, prompt_rows + np.cumsum(text).reshape(text.shape) - 1, columns - 1)
+    filler = (0, bucket(tokens) - tokens if static else 0)
+    apart = device.type == "cpu" and not static and width > _NARROW
+    return Layout(
+        grid=send(np.where(filled, starts[:, None] + columns, 0), device),
+        cells=send(np.pad(np.flatnonzero(filled), filler), device),
+        filled=send(filled, device),
+        share=send((text / lengths[:, None]).astype(np.float32), device),
+        slots=send(starts + np.where(slots > 0, slots + prompt_rows, 0), device),
+        sources=send(np.pad(sources[filled], filler), device),
+        lengths=tuple(spans.tolist()) if apart else None,
+    )
+
+
+def send(array: Shaped[np.ndarray, "*shape"], device: torch.device) -> Shaped[Tensor, "*shape"]:
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def unpack(packed: Float[Tensor, "tokens dim"], layout: Layout) -> Float[Tensor, "batch width dim"]:
+    """Padding cells hold a real token's state, so they are finite, and must be masked."""
+    cells = packed.index_select(0, rearrange(layout.grid, "batch width -> (batch width)"))
+    return rearrange(cells, "(batch width) dim -> batch width dim", batch=layout.grid.shape[0])
+
+
+def pack(padded: Float[Tensor, "batch width dim"], layout: Layout) -> Float[Tensor, "tokens dim"]:
+    return rearrange(padded, "batch width dim -> (batch width) dim").index_select(0, layout.cells)

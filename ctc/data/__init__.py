@@ -1,0 +1,1 @@
+"""Tasks: where their rows come from, how they are split, and how they become tokens."""

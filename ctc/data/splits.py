@@ -1,0 +1,87 @@
+"""Seeded, stratified samples in which no text is on two sides."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctc.data.task import Examples, Row, Splits, Task, select
+from ctc.errors import CtcError
+from ctc.events import Listener, Notice
+from ctc.seeds import numpy_stream
+
+HELD_OUT_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """With `shots`, training is served first. Without, a tenth of each class is held out first."""
+
+    shots: int | None
+    train_size: int | None
+    validation_shots: int
+
+
+def stratified(labels: Sequence[int], size: int, *, stream: np.random.Generator) -> list[int]:
+    """The indices of `size` rows, with the classes in their natural proportions."""
+    shuffled = stream.permutation(len(labels))
+    by_class = shuffled[np.argsort(np.asarray(labels)[shuffled], kind="stable")]
+    size = min(size, len(labels))
+    evenly = ((np.arange(size) + 0.5) * len(labels) / max(size, 1)).astype(int)
+    return sorted(by_class[evenly].tolist())
+
+
+def shuffled_classes(labels: Sequence[int], classes: int, *, stream: np.random.Generator) -> list[list[int]]:
+    """For each class, the indices of its rows in random order."""
+    shuffled = stream.permutation(len(labels))
+    shuffled_labels = np.asarray(labels)[shuffled]
+    return [shuffled[shuffled_labels == label].tolist() for label in range(classes)]
+
+
+def split(task: Task, pool: Examples, test: Examples, sizes: Sizes, *, seed: int, notify: Listener) -> Splits:
+    """Draw training and validation rows from `pool`, leaving out every text that `test` holds."""
+    tested = {_identity(row) for row in test.rows}
+    fresh = select(pool, (i for i, row in enumerate(pool.rows) if _identity(row) not in tested))
+    if len(fresh) < len(pool):
+        notify(Notice(f"{task.name}: left out {len(pool) - len(fresh)} rows whose text is in the test set."))
+    train, validation = _draw(fresh, len(task.labels), sizes, numpy_stream(seed, task.name, "split"))
+    counts = Counter(train.labels)
+    if len(counts) < 2:
+        raise CtcError(f"Task '{task.name}' has training rows for fewer than two classes. Add more rows.")
+    short = [f"{name} ({counts[i]})" for i, name in enumerate(task.labels) if counts[i] < (sizes.shots or 1)]
+    if short:
+        notify(Notice(f"{task.name}: fewer training rows than asked for in {', '.join(short)}; using all."))
+    return Splits(task, train, validation, test)
+
+
+def _identity(row: Row) -> Row:
+    return tuple(" ".join(text.casefold().split()) for text in row)
+
+
+def _draw(
+    pool: Examples, classes: int, sizes: Sizes, stream: np.random.Generator
+) -> tuple[Examples, Examples]:
+    members = shuffled_classes(pool.labels, classes, stream=stream)
+    quotas = _training_quotas([len(indices) for indices in members], sizes)
+    train = [i for indices, quota in zip(members, quotas, strict=True) for i in indices[:quota]]
+    trained = {_identity(pool.rows[i]) for i in train}
+    validation: list[int] = []
+    for indices, quota in zip(members, quotas, strict=True):
+        repeats = [i for i in indices[quota:] if _identity(pool.rows[i]) in trained]
+        unseen = [i for i in indices[quota:] if _identity(pool.rows[i]) not in trained]
+        validation += unseen[: sizes.validation_shots]
+        if not (sizes.shots or sizes.train_size):
+            train += repeats
+    return select(pool, train), select(pool, validation)
+
+
+def _training_quotas(counts: Sequence[int], sizes: Sizes) -> list[int]:
+    if sizes.shots:
+        return [sizes.shots] * len(counts)
+    spare = [count - min(sizes.validation_shots, int(count * HELD_OUT_SHARE + 0.5)) for count in counts]
+    if not sizes.train_size or sum(spare) <= sizes.train_size:
+        return spare
+    # Rounding the running total, not each class, makes the quotas add up exactly.
+    ends = np.round(np.cumsum([0, *spare]) * sizes.train_size / sum(spare))
+    return np.diff(ends).astype(int).tolist()

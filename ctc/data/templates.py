@@ -1,0 +1,159 @@
+"""Rows to tokens, through a template such as `{premise} [SEP] [MASK], {hypothesis}`.
+
+Template and fields are tokenised apart. So cutting never touches the template, and braces or
+`[MASK]` inside a text are only text.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ctc.data.task import Row, Task
+from ctc.errors import CtcError
+from ctc.spec import Readout
+
+MASK, SEP = "[MASK]", "[SEP]"
+_MARKS = re.compile(r"(\[MASK\]|\s*\[SEP\]\s*|\{[^{}]+\})")
+
+
+@dataclass(frozen=True)
+class Sequenced:
+    """One row, ready for the encoder."""
+
+    ids: list[int]
+    # Where the second segment starts: at the end, if there is none.
+    boundary: int
+    # The token that is read: the mask if there is one, else the first.
+    slot: int
+    # The tokens that each of the template's fields kept.
+    fields: list[list[int]]
+    cut: bool
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    ids: list[int]
+    mark: str = ""
+
+
+@dataclass(frozen=True)
+class _Field:
+    index: int
+    # Byte-pair vocabularies spell a word differently after a space.
+    lead: str
+
+
+def for_readout(task: Task, readout: Readout) -> Task:
+    """The task with the templates that it will be read through, spelled out so that a model keeps them.
+
+    The `cls` read-out sees bare fields, as in the paper. So does `mean`, which has no use for a mask.
+    """
+    if task.templates and (readout == "mask" or (readout == "mean" and MASK not in task.templates[0])):
+        return task
+    first, *others = (f"{{{field}}}" for field in task.fields)
+    if readout != "mask":
+        template = f" {SEP} ".join([first, *others])
+    elif others:
+        template = f"{first} {SEP} {MASK}, " + f" {SEP} ".join(others)
+    else:
+        template = f"{first} This is about {MASK}."
+    return replace(task, templates=(template,))
+
+
+def check_template(template: str, fields: Sequence[str], tokenizer: Any, max_length: int) -> None:
+    _room(_parse(template, fields, tokenizer), template, max_length)
+
+
+def sequence(
+    rows: Sequence[Row], template: str, fields: Sequence[str], tokenizer: Any, max_length: int
+) -> list[Sequenced]:
+    pieces = _parse(template, fields, tokenizer)
+    room = _room(pieces, template, max_length)
+    columns = [
+        tokenize([piece.lead + row[piece.index].strip() for row in rows], tokenizer)
+        for piece in pieces
+        if isinstance(piece, _Field)
+    ]
+    return [_assemble(pieces, texts, room) for texts in zip(*columns, strict=True)]
+
+
+def tokenize(texts: list[str], tokenizer: Any) -> list[list[int]]:
+    if not texts:
+        return []
+    encoded = tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)
+    return encoded["input_ids"]
+
+
+def _parse(template: str, fields: Sequence[str], tokenizer: Any) -> list[_Fixed | _Field]:
+    opening, between, closing = _frame(tokenizer)
+    pieces: list[_Fixed | _Field] = [_Fixed(opening)]
+    lead = ""
+    for part in _MARKS.split(template):
+        if part == MASK:
+            pieces.append(_Fixed([tokenizer.mask_token_id], MASK))
+        elif part.strip() == SEP:
+            pieces.append(_Fixed(between, SEP))
+        elif _MARKS.fullmatch(part):
+            if part[1:-1] not in fields:
+                raise CtcError(f"The template names {part}, but the text columns are: {', '.join(fields)}.")
+            pieces.append(_Field(fields.index(part[1:-1]), lead))
+        else:
+            pieces.append(_Fixed(tokenize([part.rstrip()], tokenizer)[0]))
+            lead = " " if part.endswith(" ") else ""
+    return [*pieces, _Fixed(closing)]
+
+
+def _frame(tokenizer: Any) -> tuple[list[int], list[int], list[int]]:
+    """The special tokens that the tokenizer puts before, between and after a pair of texts."""
+    pair = tokenizer("a", "a", return_special_tokens_mask=True)
+    ids, special = pair["input_ids"], pair["special_tokens_mask"]
+    start, size = special.index(0), special.count(0) // 2
+    end = special.index(0, start + size)
+    return ids[:start], ids[start + size : end], ids[end + size :]
+
+
+def _room(pieces: Sequence[_Fixed | _Field], template: str, max_length: int) -> int:
+    fixed = sum(len(piece.ids) for piece in pieces if isinstance(piece, _Fixed))
+    fields = sum(isinstance(piece, _Field) for piece in pieces)
+    if not fields:
+        raise CtcError(f"The template '{template}' has no place for the text. Put a column's name in braces.")
+    if max_length < fixed + fields:
+        raise CtcError(
+            f"{max_length} tokens leave no room for text: '{template}' needs at least {fixed + fields}. "
+            "Raise --max-length, or use shorter input prompts."
+        )
+    return max_length - fixed
+
+
+def _assemble(pieces: Sequence[_Fixed | _Field], texts: Sequence[list[int]], room: int) -> Sequenced:
+    lengths = [len(text) for text in texts]
+    kept = [_both_ends(text, share) for text, share in zip(texts, _shares(lengths, room), strict=True)]
+    ids: list[int] = []
+    ends: dict[str, int] = {}
+    fields: dict[int, list[int]] = {}
+    remaining = iter(kept)
+    for piece in pieces:
+        if isinstance(piece, _Field):
+            fields[piece.index] = next(remaining)
+            ids += fields[piece.index]
+        else:
+            ids += piece.ids
+            ends.setdefault(piece.mark, len(ids))
+    return Sequenced(
+        ids, ends.get(SEP, len(ids)), ends.get(MASK, 1) - 1, [*fields.values()], sum(lengths) > room
+    )
+
+
+def _shares(lengths: Sequence[int], room: int) -> list[int]:
+    """Short fields stay whole, and the long ones divide what is left."""
+    shares = list(lengths)
+    for rank, index in enumerate(sorted(range(len(lengths)), key=lengths.__getitem__)):
+        shares[index] = min(lengths[index], room // (len(lengths) - rank))
+        room -= shares[index]
+    return shares
+
+
+def _both_ends(ids: list[int], size: int) -> list[int]:
+    """A third from the start and the rest from the end, where texts tend to give their verdict."""
+    return ids[: size // 3] + ids[len(ids) - (size - size // 3) :]

@@ -1,0 +1,51 @@
+"""What the backbone makes of the labels' words, before it has seen an example."""
+
+import re
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ctc.backbones.loading import word_logits
+from ctc.corpus import build_corpus
+from ctc.data.task import Task
+from ctc.data.templates import tokenize
+from ctc.features import corpus_features
+from ctc.network import Network
+
+
+def label_directions(
+    network: Network, task: Task, centre: Float[Tensor, " width"]
+) -> Float[Tensor, "classes width"]:
+    """For each class, the direction in feature space in which its words grow likelier. Zero if unknown."""
+    words = task.label_words or tuple(map(_spell_out, task.labels))
+    if not all(words) or network.readout == "cls":
+        return centre.new_zeros(len(words), len(centre))
+    found = _at_the_mask(network, words, centre) if network.readout == "mask" else _as_texts(network, words)
+    return pad(found - found.mean(dim=0), (0, len(centre) - found.shape[1]))
+
+
+def _spell_out(label: str) -> str:
+    """`cardArrival` and `card_arrival` both read `card arrival`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label))).lower()
+
+
+def _as_texts(network: Network, words: tuple[str, ...]) -> Float[Tensor, "classes dim"]:
+    bare = Task("labels", ("text",), words, templates=("{text}",))
+    return corpus_features(network, build_corpus(network, bare, [(text,) for text in words], 32), None)
+
+
+def _at_the_mask(
+    network: Network, words: tuple[str, ...], centre: Float[Tensor, " width"]
+) -> Float[Tensor, "classes dim"]:
+    """The masked-word head, linearised at the mean slot state, so that our head stays linear."""
+    backbone = network.backbone
+    slots = centre[: backbone.encoder.config.hidden_size].repeat(len(words), 1)
+    ids = tokenize([f" {text}" for text in words], backbone.checkpoint.tokenizer)
+    if backbone.word_model is None or not all(ids):
+        return torch.zeros_like(slots)
+    with torch.enable_grad():
+        scores = word_logits(backbone.word_model, slots.requires_grad_())
+        total = torch.stack([row[tokens].mean() for row, tokens in zip(scores, ids, strict=True)]).sum()
+        return torch.autograd.grad(total, slots)[0]

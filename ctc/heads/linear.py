@@ -1,0 +1,79 @@
+"""A linear head, and the scaling of its inputs and outputs."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+from torch.nn.functional import cross_entropy, linear
+
+
+@dataclass(frozen=True)
+class Head:
+    weight: Float[Tensor, "classes width"]
+    bias: Float[Tensor, " classes"]
+
+
+@dataclass(frozen=True)
+class Standardiser:
+    centre: Float[Tensor, " width"]
+    gain: Float[Tensor, " width"]
+
+
+def logits(head: Head, features: Float[Tensor, "rows width"]) -> Float[Tensor, "rows classes"]:
+    return linear(features, head.weight, head.bias)
+
+
+def scaled(head: Head, factor: float) -> Head:
+    return Head(head.weight * factor, head.bias * factor)
+
+
+def random_head(classes: int, width: int, device: torch.device, *, generator: torch.Generator) -> Head:
+    weight = (torch.rand(classes, width, generator=generator) * 2 - 1) * width**-0.5
+    return Head(weight.to(device), torch.zeros(classes, device=device))
+
+
+def fit_standardiser(features: Float[Tensor, "rows width"], dim: int, pairs: int) -> Standardiser:
+    """Give each `dim`-wide state of the read-out, and the overlaps together, the same total variance.
+
+    Within a state the dimensions keep their proportions: levelling them only amplifies noise.
+    """
+    variance = features.var(dim=0, correction=0)
+    states, overlaps = variance.split([len(variance) - pairs, pairs])
+    spread = torch.cat([*(part.mean().expand(dim) for part in states.split(dim)), overlaps * pairs / dim])
+    return Standardiser(features.mean(dim=0), torch.where(spread > 1e-12, spread.rsqrt(), 0.0))
+
+
+def standardise(
+    standardiser: Standardiser, features: Float[Tensor, "rows width"]
+) -> Float[Tensor, "rows width"]:
+    return (features - standardiser.centre) * standardiser.gain
+
+
+def absorb(head: Head, standardiser: Standardiser) -> Head:
+    """The head that gives the same logits on raw features."""
+    weight = head.weight * standardiser.gain
+    return Head(weight, head.bias - weight @ standardiser.centre)
+
+
+def calibration(scores: Float[Tensor, "rows classes"], labels: Int[Tensor, " rows"]) -> tuple[float, float]:
+    """The factor on held-out `scores` with the least log loss, and that loss.
+
+    One row's worth of doubt is spread over the classes, or a faultless sample would ask for certainty.
+    """
+    factors = _factors(scores)
+    losses = torch.stack(
+        [cross_entropy(scores * f, labels, label_smoothing=1 / (len(labels) + 1)) for f in factors]
+    )
+    return float(factors[losses.argmin()]), float(losses.min())
+
+
+def softening(scores: Float[Tensor, "rows classes"], confidence: float) -> float:
+    """The factor on `scores` that brings the mean top probability nearest to `confidence`."""
+    factors = _factors(scores)
+    tops = torch.stack([(scores * factor).softmax(dim=1).amax(dim=1).mean() for factor in factors])
+    return float(factors[(tops - confidence).abs().argmin()])
+
+
+def _factors(scores: Float[Tensor, "rows classes"]) -> Float[Tensor, " factors"]:
+    return torch.logspace(-1.5, 1.5, 91, device=scores.device) / scores.std(dim=1).mean().clamp(min=1e-6)

@@ -1,0 +1,39 @@
+"""Per-task Prompts: each task trains a prompt of its own, and nothing is shared."""
+
+from pydantic.dataclasses import dataclass
+
+from ctc.methods.method import Learned, Method
+from ctc.network import Prompt
+from ctc.prompts import new_prompt
+from ctc.spec import Count
+from ctc.state import State, Tensors, count_parameters
+from ctc.training.classification import classification, head_tensors
+from ctc.training.lesson import Lesson, generator
+from ctc.training.loop import minimise
+from ctc.validation import CHECKED
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Options:
+    prompt_length: Count = 40
+
+
+def _assemble(tensors: Tensors) -> Prompt:
+    return tensors["prompt"]
+
+
+def learn(options: Options, lesson: Lesson, state: State) -> Learned:
+    start = new_prompt(lesson.network, options.prompt_length, generator=generator(lesson, "prompt"))
+    problem = classification(lesson, {"prompt": start}, _assemble)
+    trained = minimise(lesson, problem.objective)
+    own = {"prompt": trained["prompt"], **head_tensors(problem.final_head(trained))}
+    return Learned(own, {}, count_parameters(trained))
+
+
+PER_TASK = Method(
+    summary="A separate prompt for each task; nothing is shared.",
+    options=Options,
+    learn=learn,
+    prompt=lambda options, state, index: state.tasks[index].tensors["prompt"],
+    prompt_rows=lambda options, index: options.prompt_length,
+)

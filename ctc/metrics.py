@@ -1,0 +1,44 @@
+"""Scores of one task, and of a sequence of tasks. All are in percent."""
+
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
+from types import MappingProxyType
+
+# Row i holds the scores of tasks 0…i after task i was learned.
+ScoreTable = Sequence[Sequence[float]]
+Metric = Callable[[Sequence[int], Sequence[int]], float]
+
+
+def accuracy(truth: Sequence[int], predicted: Sequence[int]) -> float:
+    return 100 * fmean(true == guess for true, guess in zip(truth, predicted, strict=True))
+
+
+def f1(truth: Sequence[int], predicted: Sequence[int], positive: int = 1) -> float:
+    hits = sum(true == guess == positive for true, guess in zip(truth, predicted, strict=True))
+    return 200 * hits / (truth.count(positive) + predicted.count(positive)) if hits else 0.0
+
+
+METRICS: Mapping[str, Metric] = MappingProxyType({"accuracy": accuracy, "f1": f1})
+
+
+def average(scores: ScoreTable) -> float:
+    """The mean over all tasks, after the last."""
+    return fmean(scores[-1])
+
+
+def forgetting(scores: ScoreTable) -> float:
+    """The mean, over all tasks but the last, of the best earlier score less the final one."""
+    *earlier, final = scores
+    drops = [max(row[task] for row in earlier[task:]) - final[task] for task in range(len(earlier))]
+    return fmean(drops or [0.0])
+
+
+def backward_transfer(scores: ScoreTable) -> float:
+    """The mean, over all tasks but the last, of the final score less the score just after learning."""
+    *earlier, final = scores
+    return fmean([final[task] - row[task] for task, row in enumerate(earlier)] or [0.0])
+
+
+def forward_transfer(scores: ScoreTable, alone: ScoreTable) -> float:
+    """The mean gain, just after learning, over a run that learned each task alone."""
+    return fmean(row[-1] - other[-1] for row, other in zip(scores, alone, strict=True))

@@ -1,0 +1,114 @@
+"""A model: one frozen backbone, one method, and the tasks learned so far."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from ctc import recipes
+from ctc.backbones.loading import Backbone, Checkpoint
+from ctc.corpus import build_corpus, cache_bytes, with_cache
+from ctc.data.task import Examples, Row, Splits, Task
+from ctc.data.templates import check_template, for_readout
+from ctc.errors import CtcError
+from ctc.events import Listener, Notice, ignore
+from ctc.features import corpus_features
+from ctc.heads.linear import logits
+from ctc.methods import METHODS
+from ctc.network import Network, Prompt
+from ctc.runtime import Runtime
+from ctc.spec import Settings
+from ctc.state import LearnedTask, State
+from ctc.training.classification import head_of
+from ctc.training.lesson import Labelled, Lesson
+
+# Input prompts that leave a text fewer tokens than this are refused.
+_LEAST_ROOM = 16
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    settings: Settings
+    network: Network
+    state: State
+
+
+def assemble_model(settings: Settings, backbone: Backbone, runtime: Runtime, state: State) -> Model:
+    """`settings` must have been through `recipes.with_method` and `recipes.with_prompts`."""
+    settings = recipes.with_readout(settings, backbone)
+    assert settings.prompts and settings.readout
+    depth = backbone.checkpoint.adapter.depth(backbone.checkpoint.config)
+    split = depth - (settings.prompted_layers or depth)
+    return Model(
+        settings, Network(backbone, runtime, settings.prompts, settings.readout, split, depth), state
+    )
+
+
+def text_length(settings: Settings, checkpoint: Checkpoint, task: Task, index: int) -> int:
+    """The tokens that task `index` may use: input prompts and text must share the backbone's window."""
+    window = checkpoint.adapter.window(checkpoint.config)
+    rows = METHODS[settings.method].prompt_rows(recipes.method_options(settings), index)
+    room = window - rows if settings.prompts == "input" else window
+    if room < min(_LEAST_ROOM, window):
+        raise CtcError(
+            f"Task '{task.name}' would have {rows} prompt tokens, which leave no room for text in the "
+            f"backbone's {window}. Use shorter prompts, or layer prompts, which add no tokens."
+        )
+    length = min(settings.max_length, room)
+    readout = settings.readout or ("cls" if settings.recipe == "paper" else "mask")
+    for template in for_readout(task, readout).templates:
+        check_template(template, task.fields, checkpoint.tokenizer, length)
+    return length
+
+
+def prepare_lesson(model: Model, splits: Splits, max_length: int, notify: Listener) -> Lesson:
+    network, task = model.network, for_readout(splits.task, model.network.readout)
+
+    def labelled(examples: Examples, bound: int) -> Labelled:
+        corpus = with_cache(network, build_corpus(network, task, examples.rows, max_length), bound, notify)
+        return Labelled(corpus, torch.tensor(examples.labels, device=network.runtime.device))
+
+    train = labelled(splits.train, network.runtime.cache_bytes)
+    left = network.runtime.cache_bytes - cache_bytes(train.corpus)
+    validation = labelled(splits.validation, left) if splits.validation else None
+    schedule = recipes.schedule(model.settings, len(splits.train))
+    return Lesson(network, task, train, validation, schedule, model.settings.seed, notify)
+
+
+def learn_task(model: Model, splits: Splits, notify: Listener = ignore) -> Model:
+    """The model with one more task. The one given is left as it was."""
+    settings, state, task = model.settings, model.state, splits.task
+    length = text_length(settings, model.network.backbone.checkpoint, task, len(state.tasks))
+    if length < settings.max_length:
+        notify(Notice(f"{task.name}: texts are cut at {length} tokens, to fit the backbone's window."))
+    lesson = prepare_lesson(model, splits, length, notify)
+    learned = METHODS[settings.method].learn(recipes.method_options(settings), lesson, state)
+    added = LearnedTask(lesson.task, length, learned.own, learned.trained_parameters)
+    return replace(model, state=State(learned.shared, (*state.tasks, added)))
+
+
+def task_prompt(model: Model, index: int) -> Prompt | None:
+    return METHODS[model.settings.method].prompt(recipes.method_options(model.settings), model.state, index)
+
+
+def task_logits(
+    model: Model, index: int, rows: Sequence[Row], notify: Listener = ignore
+) -> Float[Tensor, "rows classes"]:
+    learned = model.state.tasks[index]
+    corpus = build_corpus(model.network, learned.task, rows, learned.max_length)
+    stage = f"scoring {learned.task.name}"
+    features = corpus_features(model.network, corpus, task_prompt(model, index), stage=stage, notify=notify)
+    return logits(head_of(learned.tensors), features)
+
+
+def answers_alike(before: Model, after: Model, index: int) -> bool:
+    """Whether every tensor on which task `index` depends is unchanged, so that its score is too."""
+    old, new = (_dependencies(model, index) for model in (before, after))
+    return len(old) == len(new) and all(map(torch.equal, old, new))
+
+
+def _dependencies(model: Model, index: int) -> list[Tensor]:
+    prompt, head = task_prompt(model, index), head_of(model.state.tasks[index].tensors)
+    return [head.weight, head.bias] if prompt is None else [head.weight, head.bias, prompt]

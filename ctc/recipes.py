@@ -1,0 +1,121 @@
+"""The two recipes: what each fills in where a spec says `None`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ctc.backbones.loading import Backbone, Checkpoint
+from ctc.data.catalogue import LONG_ORDERS
+from ctc.data.splits import Sizes
+from ctc.errors import CtcError, look_up, unknown
+from ctc.events import Listener, Notice
+from ctc.losses import find_loss
+from ctc.methods import METHODS
+from ctc.spec import ContinualRun, Settings
+from ctc.training.lesson import Schedule
+from ctc.validation import field_names, parse, to_plain
+
+Spec = TypeVar("Spec", bound=Settings)
+
+PAPER_TRAIN_SIZE = 115_000
+PAPER_VALIDATION_SHOTS = 500
+# The middle one of the long benchmark's three sizes.
+LONG_SHOTS = 200
+FAST_VALIDATION_SHOTS = 50
+
+
+def _fill(spec: Spec, defaults: Mapping[str, Any]) -> Spec:
+    return replace(spec, **{name: value for name, value in defaults.items() if getattr(spec, name) is None})
+
+
+def method_options(settings: Settings) -> Any:
+    method = look_up("method", settings.method, METHODS)
+    own = field_names(method.options)
+    for name in settings.options:
+        owners = [other for other, entry in METHODS.items() if name in field_names(entry.options)]
+        if name not in own and owners:
+            raise CtcError(
+                f"Setting '{name}' belongs to {' and '.join(owners)}, not {settings.method}. Remove it."
+            )
+        if name not in own:
+            raise unknown("setting", name, [*own, *field_names(settings)])
+    return parse(method.options, {**method.recipes.get(settings.recipe, {}), **settings.options})
+
+
+def with_method(settings: Spec) -> Spec:
+    """Check what needs neither data nor a backbone, and spell out the method's options."""
+    find_loss("loss", settings.loss)
+    return replace(settings, options=to_plain(method_options(settings)))
+
+
+def with_benchmark_sizes(spec: ContinualRun) -> ContinualRun:
+    if spec.shots or spec.train_size:
+        return spec
+    return _fill(
+        spec, {"shots": LONG_SHOTS} if spec.order in LONG_ORDERS else {"train_size": PAPER_TRAIN_SIZE}
+    )
+
+
+def sizes(settings: Settings) -> Sizes:
+    few = settings.recipe == "fast" and settings.shots
+    default = min(few, FAST_VALIDATION_SHOTS) if few else PAPER_VALIDATION_SHOTS
+    validation = default if settings.validation_shots is None else settings.validation_shots
+    return Sizes(settings.shots, settings.train_size, validation)
+
+
+def with_prompts(settings: Spec, checkpoint: Checkpoint, notify: Listener) -> Spec:
+    adapter, family = checkpoint.adapter, checkpoint.config.model_type
+    if not adapter.takes_layer_prompts:
+        if settings.prompts == "layer":
+            raise CtcError(f"{family} has no adapter for layer prompts. Use --set prompts=input, or a BERT.")
+        notify(Notice(f"{family} runs through the generic adapter: input prompts, padded batches, no cache."))
+    layered = settings.recipe == "fast" and adapter.takes_layer_prompts
+    settings = _fill(settings, {"prompts": "layer" if layered else "input"})
+    depth = adapter.depth(checkpoint.config)
+    if settings.prompts == "input" and settings.prompted_layers:
+        raise CtcError("'prompted_layers' applies to layer prompts. Remove it, or add --set prompts=layer.")
+    if (settings.prompted_layers or 0) > depth:
+        raise CtcError(
+            f"'prompted_layers' is {settings.prompted_layers}, but the backbone has {depth}. Lower it."
+        )
+    if settings.readout == "mask" and checkpoint.tokenizer.mask_token_id is None:
+        raise CtcError(f"Backbone '{checkpoint.name}' has no mask token. Use --set readout=mean.")
+    return _fill(settings, {"prompted_layers": (depth + 1) // 2} if settings.prompts == "layer" else {})
+
+
+def with_readout(settings: Spec, backbone: Backbone) -> Spec:
+    """Without a trained masked-word head the mask slot means little, as in sentence encoders."""
+    fast = "mean" if backbone.word_model is None else "mask"
+    return _fill(settings, {"readout": "cls" if settings.recipe == "paper" else fast})
+
+
+def schedule(settings: Settings, rows: int) -> Schedule:
+    """It depends on the amount of data, and never on which task it is."""
+    defaults = _paper_schedule(settings) if settings.recipe == "paper" else _fast_schedule(settings, rows)
+    filled = _fill(settings, defaults)
+    return Schedule(**{name: getattr(filled, name) for name in field_names(Schedule)})
+
+
+def _paper_schedule(settings: Settings) -> dict[str, Any]:
+    shots = settings.shots or PAPER_TRAIN_SIZE
+    epochs = 300 if shots <= 20 else 150 if shots <= 200 else 40
+    return {
+        "head": "random",
+        "epochs": epochs,
+        "batch_size": 8,
+        "rate": 1e-4,
+        "head_rate": 1e-4,
+        "decay": "none",
+    }
+
+
+def _fast_schedule(settings: Settings, rows: int) -> dict[str, Any]:
+    rate = 1e-2 if settings.prompts == "layer" else 3e-3
+    return {
+        "head": "fitted",
+        "epochs": 6 if rows < 300 else 3,
+        "batch_size": 8,
+        "rate": rate,
+        "head_rate": 1e-4,
+        "decay": "linear",
+    }

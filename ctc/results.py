@@ -1,0 +1,73 @@
+"""What a run found, and what is needed to repeat it."""
+
+import json
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+
+from ctc import metrics
+from ctc.spec import ContinualRun
+from ctc.validation import to_plain
+
+DISTRIBUTION = "ctc-toolkit"
+
+
+@dataclass(frozen=True)
+class TaskReport:
+    name: str
+    metric: str
+    train_rows: int
+    validation_rows: int
+    test_rows: int
+    # Of the rows in all three splits. Runs with equal digests saw the same data.
+    data_digest: str
+    trained_parameters: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class RunResult:
+    spec: ContinualRun
+    # Row i: the scores of tasks 0…i after task i, in percent.
+    scores: tuple[tuple[float, ...], ...]
+    reports: tuple[TaskReport, ...]
+    versions: Mapping[str, str]
+    hardware: str
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return tuple(report.name for report in self.reports)
+
+    @property
+    def average(self) -> float:
+        return metrics.average(self.scores)
+
+    @property
+    def forgetting(self) -> float:
+        return metrics.forgetting(self.scores)
+
+    @property
+    def backward_transfer(self) -> float:
+        return metrics.backward_transfer(self.scores)
+
+    @property
+    def seconds(self) -> float:
+        """Learning and scoring, over all sittings of a resumed run. Loading is left out."""
+        return sum(report.seconds for report in self.reports)
+
+    def to_json(self) -> str:
+        derived = ("tasks", "average", "forgetting", "backward_transfer", "seconds")
+        return json.dumps({**{name: getattr(self, name) for name in derived}, **to_plain(self)})
+
+
+def library_versions() -> dict[str, str]:
+    names = (DISTRIBUTION, "torch", "transformers", "tokenizers", "datasets", "numpy")
+    return {"python": platform.python_version(), **{name: _version(name) for name in names}}
+
+
+def _version(name: str) -> str:
+    try:
+        return version(name)
+    except PackageNotFoundError:
+        return "not installed"

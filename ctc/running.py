@@ -1,0 +1,121 @@
+"""A run is a fold of `learn_task` over its tasks. A resumed run is the same fold from a saved state."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from time import perf_counter
+
+from ctc import recipes
+from ctc.backbones.loading import load_backbone, open_checkpoint
+from ctc.data.catalogue import BENCHMARKS, DEMO, ORDERS
+from ctc.data.loading import load_splits
+from ctc.data.task import Splits, digest
+from ctc.errors import CtcError, look_up
+from ctc.events import Listener, Notice, TaskFinished, TaskStarted, ignore
+from ctc.metrics import METRICS
+from ctc.model import Model, answers_alike, assemble_model, learn_task, task_logits, text_length
+from ctc.results import RunResult, TaskReport, library_versions
+from ctc.resuming import require_same_data, require_same_spec, saved_run
+from ctc.runtime import choose_device, choose_runtime, describe
+from ctc.spec import ContinualRun
+from ctc.state import State
+from ctc.store.files import sole_writer
+from ctc.store.folder import read_state, require_same_backbone, save_model
+
+
+def run(
+    spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event: Listener = ignore
+) -> RunResult:
+    """Learn the spec's tasks in order, and score every task so far after each.
+
+    With `out`, the model is saved there after each task, and the same call resumes from it.
+    Raises `CtcError` for whatever the caller can fix, before any weights load if it can be known by then.
+    """
+    folder = None if out is None else Path(out)
+    spec = recipes.with_benchmark_sizes(recipes.with_method(spec))
+    names = task_names(spec)
+    choose_device(spec.device)
+    checkpoint = open_checkpoint(spec.backbone)
+    spec = recipes.with_prompts(replace(spec, backbone=checkpoint.name), checkpoint, on_event)
+    runtime = choose_runtime(spec, checkpoint.adapter, on_event)
+    if folder and (saved := saved_run(folder)):
+        require_same_spec(folder, saved.spec, spec)
+    sizes = recipes.sizes(spec)
+    tasks = [
+        load_splits(n, spec.data_dir, sizes, spec.test_size, seed=spec.seed, notify=on_event) for n in names
+    ]
+    for index, splits in enumerate(tasks):
+        text_length(spec, checkpoint, splits.task, index)
+
+    with sole_writer(folder) if folder else nullcontext():
+        backbone = load_backbone(checkpoint, runtime.device)
+        spec = recipes.with_readout(spec, backbone)
+        state, result = State(), RunResult(spec, (), (), library_versions(), describe(runtime))
+        if folder and (saved := saved_run(folder)):
+            manifest, state = read_state(folder, runtime.device)
+            require_same_spec(folder, saved.spec, spec)
+            require_same_backbone(folder, manifest, backbone)
+            require_same_data(folder, saved, tasks)
+            on_event(Notice(f"Resuming {folder}: {len(state.tasks)} of {len(tasks)} tasks are done."))
+            result = _taken_over(saved, result, on_event)
+        model = assemble_model(spec, backbone, runtime, state)
+        while len(model.state.tasks) < len(tasks):
+            model, result = _advance(model, result, tasks, on_event)
+            if folder:
+                save_model(folder, model, result)
+            on_event(TaskFinished(result.tasks[-1], result.scores[-1][-1], result.reports[-1].seconds))
+    return result
+
+
+def task_names(spec: ContinualRun) -> tuple[str, ...]:
+    names = ORDERS[spec.order] if spec.order else spec.tasks or tuple(DEMO)
+    for name, count in Counter(names).items():
+        look_up("task", name, {**BENCHMARKS, **DEMO})
+        if count > 1:
+            raise CtcError(f"Task '{name}' is named {count} times. Name each task once.")
+    return names
+
+
+def _taken_over(saved: RunResult, fresh: RunResult, notify: Listener) -> RunResult:
+    if (saved.versions, saved.hardware) != (fresh.versions, fresh.hardware):
+        notify(
+            Notice("The run began with other libraries or hardware, which its result names.", warning=True)
+        )
+    return saved
+
+
+def _advance(
+    before: Model, result: RunResult, tasks: Sequence[Splits], notify: Listener
+) -> tuple[Model, RunResult]:
+    index, started = len(before.state.tasks), perf_counter()
+    splits = tasks[index]
+    notify(TaskStarted(splits.task.name, index, len(tasks)))
+    model = learn_task(before, splits, notify)
+    scores = tuple(
+        result.scores[-1][old]
+        if old < index and answers_alike(before, model, old)
+        else _score(model, old, tasks[old], notify)
+        for old in range(index + 1)
+    )
+    report = TaskReport(
+        name=splits.task.name,
+        metric=splits.task.metric,
+        train_rows=len(splits.train),
+        validation_rows=len(splits.validation),
+        test_rows=len(splits.test),
+        data_digest=digest(splits),
+        trained_parameters=model.state.tasks[index].trained_parameters,
+        seconds=perf_counter() - started,
+    )
+    return model, replace(result, scores=(*result.scores, scores), reports=(*result.reports, report))
+
+
+def _score(model: Model, index: int, splits: Splits, notify: Listener) -> float:
+    predicted = task_logits(model, index, splits.test.rows, notify).argmax(dim=1).tolist()
+    if len(set(predicted)) == 1 < len(set(splits.test.labels)):
+        name, label = splits.task.name, splits.task.labels[predicted[0]]
+        notify(Notice(f"{name}: the model predicts '{label}' for every test row.", warning=True))
+    return METRICS[splits.task.metric](splits.test.labels, predicted)

@@ -1,0 +1,108 @@
+"""`ContinualRun`: everything that decides a run's result. `None` means the recipe's default."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import field
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import tomli_w
+from immutabledict import immutabledict
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationError, model_validator
+from pydantic.dataclasses import dataclass
+
+from ctc.errors import CtcError
+from ctc.validation import CHECKED, explain, parse, to_plain
+
+Recipe = Literal["fast", "paper"]
+PromptKind = Literal["input", "layer"]
+Readout = Literal["cls", "mask", "mean"]
+HeadStart = Literal["fitted", "random"]
+Decay = Literal["linear", "none"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+Count = Annotated[int, Field(ge=1, strict=True)]
+Amount = Annotated[int, Field(ge=0, strict=True)]
+Rate = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0)]
+Location = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
+Options = Annotated[
+    Mapping[str, bool | int | float | str],
+    AfterValidator(lambda options: immutabledict(options)),
+    PlainSerializer(lambda options: dict(options)),
+]
+
+# These describe the machine. A model does not keep them, and a run may resume with others.
+RUNTIME_SETTINGS = ("device", "precision", "compile", "cache_mb")
+
+
+@dataclass(frozen=True, kw_only=True, config=CHECKED)
+class Settings:
+    """How tasks are learned, wherever they come from. docs/settings.md explains each field."""
+
+    method: str = "infocomp"
+    backbone: Location = "bert-base-uncased"
+    recipe: Recipe = "fast"
+    seed: Amount = 0
+    options: Options = field(default_factory=immutabledict)
+
+    prompts: PromptKind | None = None
+    prompted_layers: Count | None = None
+    readout: Readout | None = None
+    max_length: Count = 256
+
+    head: HeadStart | None = None
+    loss: str = "cross-entropy"
+    epochs: Count | None = None
+    batch_size: Count | None = None
+    rate: Rate | None = None
+    head_rate: Rate | None = None
+    decay: Decay | None = None
+
+    shots: Count | None = None
+    train_size: Count | None = None
+    validation_shots: Amount | None = None
+
+    device: str = "auto"
+    precision: Precision = "auto"
+    compile: bool | None = None
+    cache_mb: Amount = 1024
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _in_plain_words(cls, values: Any, build: Any) -> Any:
+        try:
+            return build(values)
+        except ValidationError as error:
+            raise explain(error, cls) from None
+
+    def __post_init__(self) -> None:
+        if self.shots and self.train_size:
+            raise CtcError("'shots' counts rows a class and 'train_size' rows a task. Give only one.")
+
+
+@dataclass(frozen=True, kw_only=True, config=CHECKED)
+class ContinualRun(Settings):
+    """A sequence of tasks and how to learn it. With neither `order` nor `tasks`, the bundled demo."""
+
+    order: Annotated[int, Field(ge=1, le=7, strict=True)] | None = None
+    tasks: tuple[str, ...] = ()
+    data_dir: Location | None = None
+    test_size: Count = 7600
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.order and self.tasks:
+            raise CtcError("'order' and 'tasks' both name the tasks. Give only one.")
+        if self.data_dir and not (self.order or self.tasks):
+            raise CtcError("'data_dir' says where tasks lie, but none is named. Add --order or --tasks.")
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(to_plain(self, keep_none=False))
+
+    @classmethod
+    def from_toml(cls, text: str) -> Self:
+        try:
+            return parse(cls, tomllib.loads(text))
+        except tomllib.TOMLDecodeError as error:
+            raise CtcError(f"The config is not valid TOML: {error}.") from None

@@ -1,0 +1,1 @@
+"""Models on disk. docs/format.md describes the format."""

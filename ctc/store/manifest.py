@@ -1,0 +1,69 @@
+"""The manifest: the one file that says what a model folder holds."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter
+
+from ctc.data.task import Task
+from ctc.errors import CtcError, first_line
+from ctc.results import RunResult
+from ctc.spec import Settings
+from ctc.validation import to_plain
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+# A tensor file is named by its SHA-256, so a manifest can never point outside its folder.
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+@dataclass(frozen=True)
+class TaskEntry:
+    task: Task
+    max_length: int
+    trained_parameters: int
+    tensors: Digest
+
+
+@dataclass(frozen=True)
+class Manifest:
+    settings: Settings
+    fingerprint: Digest
+    shared: Digest
+    tasks: tuple[TaskEntry, ...]
+    # The run that made the model, as far as it has come.
+    run: RunResult | None = None
+
+
+def encode_manifest(manifest: Manifest) -> bytes:
+    body = {"format": FORMAT, **to_plain(manifest)}
+    return json.dumps({**body, "checksum": _checksum(body)}, indent=2).encode() + b"\n"
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise CtcError(f"{folder} is not a model: it has no {MANIFEST}. Check the path.")
+    try:
+        body = json.loads(path.read_bytes())
+        if body["format"] > FORMAT:
+            raise CtcError(
+                f"{path} has format {body['format']}, and this ctc reads up to {FORMAT}. Upgrade ctc."
+            )
+        if body.pop("checksum") != _checksum(body):
+            raise ValueError("its checksum does not match")
+        del body["format"]
+        return TypeAdapter(Manifest).validate_python(body)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise CtcError(f"{path} is damaged ({first_line(error)}). Restore it from a copy.") from None
+    except OSError as error:
+        raise CtcError(f"Cannot read {path} ({error.strerror}). Check its permissions.") from None
+
+
+def _checksum(body: Mapping[str, Any]) -> str:
+    return sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()

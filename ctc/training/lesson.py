@@ -1,0 +1,51 @@
+"""Everything a method is given to learn one task."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+from ctc.corpus import Corpus
+from ctc.data.task import Task
+from ctc.events import Listener
+from ctc.network import Network
+from ctc.seeds import numpy_stream, torch_stream
+from ctc.spec import Decay, HeadStart
+
+
+@dataclass(frozen=True)
+class Schedule:
+    head: HeadStart
+    loss: str
+    epochs: int
+    batch_size: int
+    rate: float
+    head_rate: float
+    decay: Decay
+
+
+@dataclass(frozen=True)
+class Labelled:
+    corpus: Corpus
+    labels: Int[Tensor, " rows"]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    network: Network
+    task: Task
+    train: Labelled
+    validation: Labelled | None
+    schedule: Schedule
+    seed: int
+    notify: Listener
+
+
+def generator(lesson: Lesson, purpose: str) -> torch.Generator:
+    return torch_stream(lesson.seed, lesson.task.name, purpose)
+
+
+def stream(lesson: Lesson, purpose: str) -> np.random.Generator:
+    return numpy_stream(lesson.seed, lesson.task.name, purpose)

@@ -1,0 +1,3 @@
+from ctc_cli.app import main
+
+main()

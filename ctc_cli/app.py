@@ -1,0 +1,26 @@
+"""The entry point: the commands, and errors as short messages."""
+
+import sys
+
+import typer
+from rich.text import Text
+
+from ctc.errors import CtcError
+from ctc_cli import listing, run
+from ctc_cli.terminal import plain, stderr
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(help="Teach one frozen text encoder classification tasks, one after another.")(lambda: None)
+    app.command("run")(run.run)
+    app.command("list")(listing.list_all)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="ctc")
+    except CtcError as error:
+        stderr().print(Text.assemble(("Error: ", "bold red"), plain(str(error))), soft_wrap=True)
+        sys.exit(1)

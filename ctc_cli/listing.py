@@ -1,0 +1,37 @@
+"""`ctc list`."""
+
+from ctc_cli.terminal import stdout, table
+
+
+def list_all() -> None:
+    """Show the methods and their settings, the losses, the backbone families, the tasks and the orders."""
+    from ctc.backbones import ADAPTERS
+    from ctc.data.catalogue import BENCHMARKS, DEMO, ORDERS
+    from ctc.losses import LOSSES
+    from ctc.methods import METHODS
+    from ctc.spec import ContinualRun
+    from ctc.validation import field_names, to_plain
+
+    methods = table("Method", "What it does", "Its settings")
+    for name, method in METHODS.items():
+        defaults = " ".join(
+            f"{key}={str(value).lower()}" for key, value in to_plain(method.options()).items()
+        )
+        methods.add_row(name, method.summary, defaults)
+    tasks = table("Task", "Source", "Classes", numbers=1)
+    for name, entry in BENCHMARKS.items():
+        tasks.add_row(name, entry.hub_id, str(len(entry.task.labels)))
+    for name, task in DEMO.items():
+        tasks.add_row(name, "bundled demo, model-written", str(len(task.labels)))
+    orders = table("Order", "Tasks")
+    for number, names in ORDERS.items():
+        orders.add_row(str(number), " ".join(names))
+    console = stdout()
+    for part in (methods, tasks, orders):
+        console.print(part)
+        console.print()
+    console.print("Losses: " + "; ".join(f"{name}={'|'.join(forms)}" for name, forms in LOSSES.items()))
+    console.print(f"Backbones: {', '.join(ADAPTERS)}; other encoders with input prompts only")
+    console.print(
+        "Settings of every run: " + ", ".join(n for n in field_names(ContinualRun) if n != "options")
+    )

@@ -1,0 +1,67 @@
+"""The library's events as progress bars, or as plain lines where stderr is no terminal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
+
+from rich import progress as bars
+from rich.text import Text
+
+from ctc.events import Event, Listener, Notice, Progress, TaskFinished, TaskStarted
+from ctc_cli.terminal import duration, plain, stderr
+
+_LOG_EVERY_SECONDS = 30
+
+
+class _Display:
+    def __init__(self, bar: bars.Progress) -> None:
+        self.bar = bar
+        self.tasks = bar.add_task("", visible=False)
+        self.stages = bar.add_task("", visible=False)
+        self.latest = Progress("", 0, 0)
+        self.logged = monotonic()
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Notice(text, warning):
+                self.say(
+                    Text.assemble(("Warning: ", "yellow") if warning else ("Note: ", "dim"), plain(text))
+                )
+            case TaskStarted(task, index, count):
+                name = f"{plain(task)} ({index + 1}/{count})"
+                self.bar.update(self.tasks, description=name, completed=index, total=count, visible=True)
+            case Progress():
+                self.advance(event)
+            case TaskFinished(task, score, seconds):
+                self.say(plain(f"{task}: {score:.1f} in {duration(seconds)}"))
+
+    def say(self, text: Text) -> None:
+        self.logged = monotonic()
+        self.bar.console.print(text, soft_wrap=True)
+
+    def advance(self, event: Progress) -> None:
+        if event.stage != self.latest.stage or event.done <= self.latest.done:
+            self.bar.reset(self.stages, description=str(plain(event.stage)), total=event.total, visible=True)
+        self.latest = event
+        self.bar.update(self.stages, completed=event.done)
+        if not self.bar.console.is_terminal and monotonic() - self.logged > _LOG_EVERY_SECONDS:
+            left = self.bar.tasks[self.stages].time_remaining
+            estimate = f", {duration(left)} left" if left else ""
+            self.say(plain(f"  {event.stage} {event.done}/{event.total}{estimate}"))
+
+
+@contextmanager
+def show_progress() -> Iterator[Listener]:
+    console = stderr()
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+        speed_estimate_period=86_400,
+    ) as bar:
+        yield _Display(bar)

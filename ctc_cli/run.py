@@ -1,0 +1,94 @@
+"""`ctc run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ctc_cli import flags
+from ctc_cli.flags import option
+from ctc_cli.progress import show_progress
+from ctc_cli.terminal import duration, plain, stderr, stdout, table
+
+if TYPE_CHECKING:
+    from ctc.results import RunResult
+
+_NEXT_STEPS = """
+These were four small demo tasks with model-written texts. Next, try
+  the paper's own protocol (days on a CPU):  ctc run --order 1 --recipe paper --out runs/order1
+  your own labelled file:                    ctc learn model/ tickets.csv"""
+
+
+def run(
+    order: Annotated[int | None, option("One of the paper's task orders, 1 to 7.", "N")] = None,
+    tasks: Annotated[str | None, option("Tasks from 'ctc list', in order.", "A,B,…")] = None,
+    data_dir: Annotated[str | None, option("Read DIR/TASK/{train,test}.parquet, not the Hub.", "DIR")] = None,
+    test_size: Annotated[int | None, option("Test rows a task, at most. Default: 7600.", "N")] = None,
+    out: Annotated[
+        Path | None, option("Save the model here after each task, and resume from it.", "DIR")
+    ] = None,
+    json: flags.Json = False,
+    method: flags.Method = None,
+    backbone: flags.Backbone = None,
+    recipe: flags.Recipe = None,
+    shots: flags.Shots = None,
+    epochs: flags.Epochs = None,
+    max_length: flags.MaxLength = None,
+    seed: flags.Seed = None,
+    config: flags.Config = None,
+    pairs: flags.Pairs = None,
+    device: flags.Device = None,
+    precision: flags.Precision = None,
+    compile: flags.Compile = None,
+) -> None:
+    """Learn a sequence of tasks and score them all after each. With no tasks named, a small demo."""
+    arguments = dict(locals())
+    import ctc
+    from ctc.overrides import gather
+    from ctc.validation import field_names, parse
+
+    given = {name: arguments.get(name) for name in field_names(ctc.ContinualRun)}
+    spec = parse(ctc.ContinualRun, gather(ctc.ContinualRun, config, given, pairs or []))
+    try:
+        with show_progress() as listener:
+            result = ctc.run(spec, out=out, on_event=listener)
+    except KeyboardInterrupt:
+        advice = (
+            f"Finished tasks are in {out}; the same command resumes."
+            if out
+            else "--out keeps finished tasks."
+        )
+        stderr().print(plain(f"Interrupted. {advice}"), soft_wrap=True)
+        raise typer.Exit(130) from None
+    if json:
+        typer.echo(result.to_json())
+        return
+    show_result(result)
+    if not (spec.order or spec.tasks):
+        stdout().print(_NEXT_STEPS, soft_wrap=True)
+
+
+def show_result(result: "RunResult") -> None:
+    console, spec = stdout(), result.spec
+    heading = f"{spec.method}, {spec.recipe} recipe, {spec.backbone}, seed {spec.seed} ({result.hardware})"
+    console.print(plain(heading), style="bold", soft_wrap=True)
+    # Numbered columns, in as many blocks as it takes, let 15 tasks fit a narrow terminal.
+    count = len(result.tasks)
+    room = max(1, (console.width - max(map(len, result.tasks)) - 12) // 6)
+    for start in range(0, count, room):
+        stages = range(start, min(start + room, count))
+        matrix = table("Score after task", *(str(stage + 1) for stage in stages), numbers=len(stages))
+        for index, report in enumerate(result.reports[: stages.stop]):
+            cells = (f"{result.scores[stage][index]:.1f}" if stage >= index else "" for stage in stages)
+            metric = "" if report.metric == "accuracy" else f" ({report.metric.upper()})"
+            matrix.add_row(plain(f"{index + 1:>2} {report.name}{metric}"), *cells)
+        console.print()
+        console.print(matrix)
+    trained = sum(report.trained_parameters for report in result.reports) / count
+    console.print(
+        f"\nAverage             {result.average:.1f}"
+        f"\nForgetting          {result.forgetting:.1f}"
+        f"\nBackward transfer   {result.backward_transfer:.1f}"
+        f"\nTrained parameters  {trained:,.0f} a task"
+        f"\nTime                {duration(result.seconds)}"
+    )
