@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ctc.backbones.adapter import Packed
-from ctc.backbones.layout import Layout, lay_out, send
+from ctc.backbones.layout import Layout, Shapes, lay_out, send
 from ctc.data.task import Row, Task
 from ctc.data.templates import sequence
 from ctc.events import Listener, Progress
@@ -62,9 +62,7 @@ def build_corpus(network: Network, task: Task, rows: Sequence[Row], max_length: 
     ids, shapes, overlaps, cut = [], [], [], 0
     for start in range(0, len(rows), _TOKENISE_ROWS):
         part = rows[start : start + _TOKENISE_ROWS]
-        by_row = [
-            *zip(*(sequence(part, t, task.fields, tokenizer, max_length) for t in templates), strict=True)
-        ]
+        by_row = [*zip(*(sequence(part, t, task.fields, tokenizer, max_length) for t in templates), strict=True)]
         texts = [*chain.from_iterable(by_row)]
         ids.append(np.fromiter(chain.from_iterable(text.ids for text in texts), dtype=np.int32))
         shapes += [(len(text.ids), text.boundary, text.slot) for text in texts]
@@ -72,9 +70,7 @@ def build_corpus(network: Network, task: Task, rows: Sequence[Row], max_length: 
         cut += sum(any(text.cut for text in row) for row in by_row)
     lengths, boundaries, slots = np.array(shapes, dtype=np.int64).T
     positions = _positions(lengths)
-    tokens = np.stack(
-        [np.concatenate(ids), positions >= boundaries.repeat(lengths), positions], dtype=np.int32
-    )
+    tokens = np.stack([np.concatenate(ids), positions >= boundaries.repeat(lengths), positions], dtype=np.int32)
     starts = np.cumsum(lengths) - lengths
     return Corpus(send(tokens, device), lengths, starts, slots, torch.cat(overlaps), len(templates), cut)
 
@@ -109,9 +105,7 @@ def passes(network: Network, corpus: Corpus, rows: Rows, prompt_rows: int = 0) -
     return (np.sort(group) for group in np.split(rows[order], edges))
 
 
-def draw_batch(
-    network: Network, corpus: Corpus, rows: Rows, prompt_rows: int = 0, *, static: bool = False
-) -> Batch:
+def draw_batch(network: Network, corpus: Corpus, rows: Rows, prompt_rows: int = 0, *, shapes: Shapes = "free") -> Batch:
     """`rows` must ascend, which puts the cached ones first."""
     device, texts = network.runtime.device, _texts(corpus, rows)
     cached = corpus.starts[texts] < (0 if corpus.cache is None else len(corpus.cache))
@@ -121,10 +115,8 @@ def draw_batch(
     if not cached.all():
         parts.append(_lower_layers(network, corpus, texts[~cached]))
     states = torch.cat(parts) if len(parts) > 1 else parts[0]
-    layout = lay_out(
-        corpus.lengths[texts], corpus.slots[texts], device, prompt_rows=prompt_rows, static=static
-    )
-    if static:
+    layout = lay_out(corpus.lengths[texts], corpus.slots[texts], device, prompt_rows=prompt_rows, shapes=shapes)
+    if shapes == "static":
         states = pad(states, (0, 0, 0, len(layout.cells) - len(states)))
     return Batch(states, layout, corpus.overlap[send(texts, device)], corpus.views)
 

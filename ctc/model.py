@@ -15,13 +15,12 @@ from ctc.data.templates import check_template, for_readout
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, ignore
 from ctc.features import corpus_features
-from ctc.heads.linear import logits
+from ctc.heads.linear import head_of, logits
 from ctc.methods import METHODS
 from ctc.network import Network, Prompt
 from ctc.runtime import Runtime
 from ctc.spec import Settings
 from ctc.state import LearnedTask, State
-from ctc.training.classification import head_of
 from ctc.training.lesson import Labelled, Lesson
 
 # Input prompts that leave a text fewer tokens than this are refused.
@@ -38,12 +37,11 @@ class Model:
 def assemble_model(settings: Settings, backbone: Backbone, runtime: Runtime, state: State) -> Model:
     """`settings` must have been through `recipes.with_method` and `recipes.with_prompts`."""
     settings = recipes.with_readout(settings, backbone)
-    assert settings.prompts and settings.readout
+    assert settings.prompts
+    assert settings.readout
     depth = backbone.checkpoint.adapter.depth(backbone.checkpoint.config)
     split = depth - (settings.prompted_layers or depth)
-    return Model(
-        settings, Network(backbone, runtime, settings.prompts, settings.readout, split, depth), state
-    )
+    return Model(settings, Network(backbone, runtime, settings.prompts, settings.readout, split, depth), state)
 
 
 def text_length(settings: Settings, checkpoint: Checkpoint, task: Task, index: int) -> int:

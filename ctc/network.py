@@ -15,7 +15,7 @@ from ctc.runtime import Runtime, autocast
 from ctc.spec import PromptKind, Readout
 
 # Layer prompts have two parts, keys and values. Input prompts have one layer and one part.
-Prompt: TypeAlias = Float[Tensor, "layers parts rows dim"]
+Prompt: TypeAlias = Float[Tensor, "layers parts length embedding"]
 
 
 @dataclass(frozen=True)
@@ -54,13 +54,9 @@ def read(
         for index, layer_prompt in enumerate(by_layer[:-1], start=network.split):
             hidden = adapter.layer(encoder, index, hidden, layout, layer_prompt)
         if network.readout == "mean":
-            return _mean(
-                adapter.layer(encoder, network.depth - 1, hidden, layout, by_layer[-1]), layout
-            ).float()
+            return _mean(adapter.layer(encoder, network.depth - 1, hidden, layout, by_layer[-1]), layout).float()
         slots, below = adapter.last_layer(encoder, hidden, layout, by_layer[-1])
-        return (
-            slots if network.readout == "cls" else torch.cat([slots, _mean(below, layout)], dim=1)
-        ).float()
+        return (slots if network.readout == "cls" else torch.cat([slots, _mean(below, layout)], dim=1)).float()
 
 
 def _mean(hidden: Packed, layout: Layout) -> Float[Tensor, "batch dim"]:

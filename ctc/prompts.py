@@ -20,13 +20,11 @@ def new_prompt(network: Network, rows: int, *, generator: torch.Generator) -> Pr
     return torch.stack([keys, torch.zeros_like(keys)], dim=1)
 
 
-def stack(*prompts: Float[Tensor, "layers parts _rows dim"]) -> Prompt:
+def stack(*prompts: Float[Tensor, "layers parts _length embedding"]) -> Prompt:
     return torch.cat(prompts, dim=2)
 
 
-def _states_entering_prompted_layers(
-    network: Network, ids: Int[Tensor, " rows"]
-) -> Float[Tensor, "layers rows dim"]:
+def _states_entering_prompted_layers(network: Network, ids: Int[Tensor, " rows"]) -> Float[Tensor, "layers rows dim"]:
     adapter, encoder = network.backbone.checkpoint.adapter, network.backbone.encoder
     if not len(ids):
         return torch.zeros(network.depth - network.split, 0, encoder.config.hidden_size, device=ids.device)

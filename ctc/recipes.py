@@ -34,9 +34,7 @@ def method_options(settings: Settings) -> Any:
     for name in settings.options:
         owners = [other for other, entry in METHODS.items() if name in field_names(entry.options)]
         if name not in own and owners:
-            raise CtcError(
-                f"Setting '{name}' belongs to {' and '.join(owners)}, not {settings.method}. Remove it."
-            )
+            raise CtcError(f"Setting '{name}' belongs to {' and '.join(owners)}, not {settings.method}. Remove it.")
         if name not in own:
             raise unknown("setting", name, [*own, *field_names(settings)])
     return parse(method.options, {**method.recipes.get(settings.recipe, {}), **settings.options})
@@ -51,9 +49,7 @@ def with_method(settings: Spec) -> Spec:
 def with_benchmark_sizes(spec: ContinualRun) -> ContinualRun:
     if spec.shots or spec.train_size:
         return spec
-    return _fill(
-        spec, {"shots": LONG_SHOTS} if spec.order in LONG_ORDERS else {"train_size": PAPER_TRAIN_SIZE}
-    )
+    return _fill(spec, {"shots": LONG_SHOTS} if spec.order in LONG_ORDERS else {"train_size": PAPER_TRAIN_SIZE})
 
 
 def sizes(settings: Settings) -> Sizes:
@@ -75,9 +71,7 @@ def with_prompts(settings: Spec, checkpoint: Checkpoint, notify: Listener) -> Sp
     if settings.prompts == "input" and settings.prompted_layers:
         raise CtcError("'prompted_layers' applies to layer prompts. Remove it, or add --set prompts=layer.")
     if (settings.prompted_layers or 0) > depth:
-        raise CtcError(
-            f"'prompted_layers' is {settings.prompted_layers}, but the backbone has {depth}. Lower it."
-        )
+        raise CtcError(f"'prompted_layers' is {settings.prompted_layers}, but the backbone has {depth}. Lower it.")
     if settings.readout == "mask" and checkpoint.tokenizer.mask_token_id is None:
         raise CtcError(f"Backbone '{checkpoint.name}' has no mask token. Use --set readout=mean.")
     return _fill(settings, {"prompted_layers": (depth + 1) // 2} if settings.prompts == "layer" else {})
@@ -91,31 +85,19 @@ def with_readout(settings: Spec, backbone: Backbone) -> Spec:
 
 def schedule(settings: Settings, rows: int) -> Schedule:
     """It depends on the amount of data, and never on which task it is."""
-    defaults = _paper_schedule(settings) if settings.recipe == "paper" else _fast_schedule(settings, rows)
-    filled = _fill(settings, defaults)
-    return Schedule(**{name: getattr(filled, name) for name in field_names(Schedule)})
+    default = _paper_schedule(settings) if settings.recipe == "paper" else _fast_schedule(settings, rows)
+    given = {name: getattr(settings, name) for name in field_names(Schedule)}
+    return replace(default, **{name: value for name, value in given.items() if value is not None})
 
 
-def _paper_schedule(settings: Settings) -> dict[str, Any]:
+def _paper_schedule(settings: Settings) -> Schedule:
     shots = settings.shots or PAPER_TRAIN_SIZE
     epochs = 300 if shots <= 20 else 150 if shots <= 200 else 40
-    return {
-        "head": "random",
-        "epochs": epochs,
-        "batch_size": 8,
-        "rate": 1e-4,
-        "head_rate": 1e-4,
-        "decay": "none",
-    }
+    return Schedule("random", settings.loss, epochs, batch_size=8, rate=1e-4, head_rate=1e-4, decay="none", keep="best")
 
 
-def _fast_schedule(settings: Settings, rows: int) -> dict[str, Any]:
+def _fast_schedule(settings: Settings, rows: int) -> Schedule:
+    epochs = 6 if rows < 80 else 4 if rows < 300 else 3 if rows < 2000 else 2
+    batch_size = 8 if rows < 2000 else 16
     rate = 1e-2 if settings.prompts == "layer" else 3e-3
-    return {
-        "head": "fitted",
-        "epochs": 6 if rows < 300 else 3,
-        "batch_size": 8,
-        "rate": rate,
-        "head_rate": 1e-4,
-        "decay": "linear",
-    }
+    return Schedule("fitted", settings.loss, epochs, batch_size, rate, head_rate=1e-4, decay="linear", keep="last")

@@ -36,6 +36,4 @@ def require_same_spec(folder: Path, saved: ContinualRun, asked: ContinualRun) ->
 def require_same_data(folder: Path, saved: RunResult, tasks: Sequence[Splits]) -> None:
     for report, splits in zip(saved.reports, tasks, strict=False):
         if report.data_digest != digest(splits):
-            raise CtcError(
-                f"{folder} holds a different run: the rows of '{report.name}' have changed. {_FIX}"
-            )
+            raise CtcError(f"{folder} holds a different run: the rows of '{report.name}' have changed. {_FIX}")

@@ -26,9 +26,7 @@ from ctc.store.files import sole_writer
 from ctc.store.folder import read_state, require_same_backbone, save_model
 
 
-def run(
-    spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event: Listener = ignore
-) -> RunResult:
+def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event: Listener = ignore) -> RunResult:
     """Learn the spec's tasks in order, and score every task so far after each.
 
     With `out`, the model is saved there after each task, and the same call resumes from it.
@@ -44,9 +42,7 @@ def run(
     if folder and (saved := saved_run(folder)):
         require_same_spec(folder, saved.spec, spec)
     sizes = recipes.sizes(spec)
-    tasks = [
-        load_splits(n, spec.data_dir, sizes, spec.test_size, seed=spec.seed, notify=on_event) for n in names
-    ]
+    tasks = [load_splits(n, spec.data_dir, sizes, spec.test_size, seed=spec.seed, notify=on_event) for n in names]
     for index, splits in enumerate(tasks):
         text_length(spec, checkpoint, splits.task, index)
 
@@ -81,15 +77,11 @@ def task_names(spec: ContinualRun) -> tuple[str, ...]:
 
 def _taken_over(saved: RunResult, fresh: RunResult, notify: Listener) -> RunResult:
     if (saved.versions, saved.hardware) != (fresh.versions, fresh.hardware):
-        notify(
-            Notice("The run began with other libraries or hardware, which its result names.", warning=True)
-        )
+        notify(Notice("The run began with other libraries or hardware, which its result names.", warning=True))
     return saved
 
 
-def _advance(
-    before: Model, result: RunResult, tasks: Sequence[Splits], notify: Listener
-) -> tuple[Model, RunResult]:
+def _advance(before: Model, result: RunResult, tasks: Sequence[Splits], notify: Listener) -> tuple[Model, RunResult]:
     index, started = len(before.state.tasks), perf_counter()
     splits = tasks[index]
     notify(TaskStarted(splits.task.name, index, len(tasks)))

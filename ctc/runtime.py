@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from ctc.backbones.adapter import Adapter
+from ctc.backbones.layout import Shapes
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 from ctc.spec import Precision, Settings
@@ -50,6 +51,12 @@ def choose_runtime(settings: Settings, adapter: Adapter, notify: Listener) -> Ru
         dtype = torch.float32
     compiled = device.type == "cuda" if settings.compile is None else settings.compile
     return Runtime(device, dtype, compiled, settings.cache_mb * 2**20)
+
+
+def step_shapes(runtime: Runtime) -> Shapes:
+    if not runtime.compile:
+        return "free"
+    return "static" if runtime.device.type == "cuda" else "traced"
 
 
 def autocast(runtime: Runtime) -> torch.autocast:

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import field
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import tomli_w
 from immutabledict import immutabledict
@@ -17,8 +17,9 @@ from ctc.validation import CHECKED, explain, parse, to_plain
 Recipe = Literal["fast", "paper"]
 PromptKind = Literal["input", "layer"]
 Readout = Literal["cls", "mask", "mean"]
-HeadStart = Literal["fitted", "random"]
+HeadKind = Literal["fitted", "random"]
 Decay = Literal["linear", "none"]
+Keep = Literal["best", "last"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 Count = Annotated[int, Field(ge=1, strict=True)]
@@ -51,13 +52,14 @@ class Settings:
     readout: Readout | None = None
     max_length: Count = 256
 
-    head: HeadStart | None = None
+    head: HeadKind | None = None
     loss: str = "cross-entropy"
     epochs: Count | None = None
     batch_size: Count | None = None
     rate: Rate | None = None
     head_rate: Rate | None = None
     decay: Decay | None = None
+    keep: Keep | None = None
 
     shots: Count | None = None
     train_size: Count | None = None
@@ -101,7 +103,7 @@ class ContinualRun(Settings):
         return tomli_w.dumps(to_plain(self, keep_none=False))
 
     @classmethod
-    def from_toml(cls, text: str) -> Self:
+    def from_toml(cls, text: str) -> "ContinualRun":
         try:
             return parse(cls, tomllib.loads(text))
         except tomllib.TOMLDecodeError as error:

@@ -15,18 +15,14 @@ def _training(meaning: str, metavar: str, *names: str) -> Any:
 
 
 Method = Annotated[str | None, _training("infocomp (default), or another from 'ctc list'.", "NAME")]
-Backbone = Annotated[
-    str | None, _training("A Hub name or a folder. Default: bert-base-uncased.", "NAME_OR_DIR")
-]
+Backbone = Annotated[str | None, _training("A Hub name or a folder. Default: bert-base-uncased.", "NAME_OR_DIR")]
 Recipe = Annotated[str | None, _training("fast (default), or paper for the paper's own protocol.", "NAME")]
 Shots = Annotated[int | None, _training("Training examples a class.", "N")]
 Epochs = Annotated[int | None, _training("Default: set by the recipe and the amount of data.", "N")]
 MaxLength = Annotated[int | None, _training("Cut texts at this many tokens. Default: 256.", "N")]
 Seed = Annotated[int | None, _training("Decides the samples and the prompts' start. Default: 0.", "N")]
 Config = Annotated[Path | None, _training("Settings in TOML. Flags override them.", "FILE")]
-Pairs = Annotated[
-    list[str] | None, _training("Any setting from 'ctc list'. Repeatable.", "KEY=VALUE", "--set")
-]
+Pairs = Annotated[list[str] | None, _training("Any setting from 'ctc list'. Repeatable.", "KEY=VALUE", "--set")]
 
 Device = Annotated[str | None, option("auto (default), cpu, cuda, cuda:N or mps.", "NAME", panel="Machine")]
 Precision = Annotated[str | None, option("auto (default), fp32, bf16 or fp16.", "NAME", panel="Machine")]

@@ -14,9 +14,7 @@ def list_all() -> None:
 
     methods = table("Method", "What it does", "Its settings")
     for name, method in METHODS.items():
-        defaults = " ".join(
-            f"{key}={str(value).lower()}" for key, value in to_plain(method.options()).items()
-        )
+        defaults = " ".join(f"{key}={str(value).lower()}" for key, value in to_plain(method.options()).items())
         methods.add_row(name, method.summary, defaults)
     tasks = table("Task", "Source", "Classes", numbers=1)
     for name, entry in BENCHMARKS.items():
@@ -32,6 +30,4 @@ def list_all() -> None:
         console.print()
     console.print("Losses: " + "; ".join(f"{name}={'|'.join(forms)}" for name, forms in LOSSES.items()))
     console.print(f"Backbones: {', '.join(ADAPTERS)}; other encoders with input prompts only")
-    console.print(
-        "Settings of every run: " + ", ".join(n for n in field_names(ContinualRun) if n != "options")
-    )
+    console.print("Settings of every run: " + ", ".join(n for n in field_names(ContinualRun) if n != "options"))

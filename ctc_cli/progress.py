@@ -24,9 +24,7 @@ class _Display:
     def __call__(self, event: Event) -> None:
         match event:
             case Notice(text, warning):
-                self.say(
-                    Text.assemble(("Warning: ", "yellow") if warning else ("Note: ", "dim"), plain(text))
-                )
+                self.say(Text.assemble(("Warning: ", "yellow") if warning else ("Note: ", "dim"), plain(text)))
             case TaskStarted(task, index, count):
                 name = f"{plain(task)} ({index + 1}/{count})"
                 self.bar.update(self.tasks, description=name, completed=index, total=count, visible=True)

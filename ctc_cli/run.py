@@ -24,9 +24,7 @@ def run(
     tasks: Annotated[str | None, option("Tasks from 'ctc list', in order.", "A,B,…")] = None,
     data_dir: Annotated[str | None, option("Read DIR/TASK/{train,test}.parquet, not the Hub.", "DIR")] = None,
     test_size: Annotated[int | None, option("Test rows a task, at most. Default: 7600.", "N")] = None,
-    out: Annotated[
-        Path | None, option("Save the model here after each task, and resume from it.", "DIR")
-    ] = None,
+    out: Annotated[Path | None, option("Save the model here after each task, and resume from it.", "DIR")] = None,
     json: flags.Json = False,
     method: flags.Method = None,
     backbone: flags.Backbone = None,
@@ -53,11 +51,7 @@ def run(
         with show_progress() as listener:
             result = ctc.run(spec, out=out, on_event=listener)
     except KeyboardInterrupt:
-        advice = (
-            f"Finished tasks are in {out}; the same command resumes."
-            if out
-            else "--out keeps finished tasks."
-        )
+        advice = f"Finished tasks are in {out}; the same command resumes." if out else "--out keeps finished tasks."
         stderr().print(plain(f"Interrupted. {advice}"), soft_wrap=True)
         raise typer.Exit(130) from None
     if json:

@@ -30,9 +30,7 @@ def table(*columns: str, numbers: int = 0) -> Table:
     result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
     for index, name in enumerate(columns):
         numeric = index >= len(columns) - numbers
-        result.add_column(
-            plain(name), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold"
-        )
+        result.add_column(plain(name), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
     return result
 
 

@@ -9,13 +9,7 @@ from ctc.backbones.deberta import DEBERTA, DEBERTA_V2
 from ctc.backbones.generic import GENERIC
 
 ADAPTERS: Mapping[str, Adapter] = MappingProxyType(
-    {
-        "bert": BERT,
-        "roberta": ROBERTA,
-        "xlm-roberta": ROBERTA,
-        "deberta": DEBERTA,
-        "deberta-v2": DEBERTA_V2,
-    }
+    {"bert": BERT, "roberta": ROBERTA, "xlm-roberta": ROBERTA, "deberta": DEBERTA, "deberta-v2": DEBERTA_V2}
 )
 
 

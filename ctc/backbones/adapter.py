@@ -16,7 +16,7 @@ Config: TypeAlias = Any
 Ids: TypeAlias = Int[Tensor, " tokens"]
 Packed: TypeAlias = Float[Tensor, "tokens dim"]
 # One layer's key rows, then its value rows.
-LayerPrompt: TypeAlias = Float[Tensor, "2 rows dim"]
+LayerPrompt: TypeAlias = Float[Tensor, "2 length dim"]
 
 
 @dataclass(frozen=True)

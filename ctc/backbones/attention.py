@@ -44,12 +44,7 @@ def prompt_attention(
 
 
 def slot_attention(
-    queries: Float[Tensor, "batch dim"],
-    hidden: Packed,
-    key: nn.Linear,
-    value: nn.Linear,
-    layout: Layout,
-    heads: int,
+    queries: Float[Tensor, "batch dim"], hidden: Packed, key: nn.Linear, value: nn.Linear, layout: Layout, heads: int
 ) -> Float[Tensor, "batch dim"]:
     """Self-attention for one query a text, without projecting any token.
 
@@ -60,9 +55,7 @@ def slot_attention(
     key_weight, value_weight = (rearrange(linear.weight, by_head, heads=heads) for linear in (key, value))
     query = rearrange(queries, "batch (heads size) -> batch heads size", heads=heads)
     states = unpack(hidden, layout)
-    probes = einsum(
-        query * query.shape[-1] ** -0.5, key_weight, "batch heads size, heads size dim -> batch heads dim"
-    )
+    probes = einsum(query * query.shape[-1] ** -0.5, key_weight, "batch heads size, heads size dim -> batch heads dim")
     scores = einsum(probes, states, "batch heads dim, batch width dim -> batch heads width")
     weights = scores.masked_fill(~layout.filled[:, None], -torch.inf).softmax(dim=-1)
     mixed = einsum(weights, states, "batch heads width, batch width dim -> batch heads dim")

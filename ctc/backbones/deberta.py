@@ -35,9 +35,7 @@ def _queries_and_keys(attention: Module, hidden: Packed, rows: Tensor) -> tuple[
     return hidden @ query + attention.q_bias, rows @ key
 
 
-def _context(
-    module: Module, index: int, hidden: Packed, layout: Layout, prompt: LayerPrompt | None
-) -> Packed:
+def _context(module: Module, index: int, hidden: Packed, layout: Layout, prompt: LayerPrompt | None) -> Packed:
     encoder, padded = module.encoder, unpack(hidden, layout)
     attention = encoder.layer[index].attention.self
     attended, _ = attention(
@@ -58,9 +56,7 @@ def _convolves(module: Module, index: int) -> bool:
 
 
 def layer(module: Module, index: int, hidden: Packed, layout: Layout, prompt: LayerPrompt | None) -> Packed:
-    output = after_attention(
-        module.encoder.layer[index], _context(module, index, hidden, layout, prompt), hidden
-    )
+    output = after_attention(module.encoder.layer[index], _context(module, index, hidden, layout, prompt), hidden)
     if not _convolves(module, index):
         return output
     # The convolution reaches into the padding, which must be zero, and fails on a boolean mask.

@@ -29,11 +29,7 @@ def _forward(module: Module, hidden: Tensor, layout: Layout) -> Any:
 
 
 def layer(
-    module: Module,
-    index: int,
-    hidden: Float[Tensor, "tokens embedding"],
-    layout: Layout,
-    prompt: LayerPrompt | None,
+    module: Module, index: int, hidden: Float[Tensor, "tokens embedding"], layout: Layout, prompt: LayerPrompt | None
 ) -> Packed:
     return pack(_forward(module, hidden, layout).last_hidden_state, layout)
 

@@ -1,12 +1,16 @@
 """Packed batches: every token of every text in one `[tokens, dim]` tensor, with no padding."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
 from einops import rearrange
 from jaxtyping import Bool, Float, Int, Shaped
 from torch import Tensor
+
+# free: whatever is fastest. traced: tensors alone, for the compiler. static: also few shapes, for CUDA graphs.
+Shapes = Literal["free", "traced", "static"]
 
 # Up to this width, one padded attention call costs a CPU less than a call for each text.
 _NARROW = 48
@@ -41,10 +45,10 @@ def lay_out(
     device: torch.device,
     *,
     prompt_rows: int = 0,
-    static: bool = False,
+    shapes: Shapes = "free",
 ) -> Layout:
     """Place `prompt_rows` after each text's first token. Computed on the host, so no device is waited for."""
-    spans = lengths + prompt_rows
+    spans, static = lengths + prompt_rows, shapes == "static"
     width, tokens = int(spans.max()), int(spans.sum())
     columns = np.arange(bucket(width) if static else width)
     starts = np.cumsum(spans) - spans
@@ -52,7 +56,7 @@ def lay_out(
     text = filled & ((columns == 0) | (columns > prompt_rows))
     sources = np.where(text, prompt_rows + np.cumsum(text).reshape(text.shape) - 1, columns - 1)
     filler = (0, bucket(tokens) - tokens if static else 0)
-    apart = device.type == "cpu" and not static and width > _NARROW
+    apart = device.type == "cpu" and shapes == "free" and width > _NARROW
     return Layout(
         grid=send(np.where(filled, starts[:, None] + columns, 0), device),
         cells=send(np.pad(np.flatnonzero(filled), filler), device),

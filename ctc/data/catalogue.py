@@ -107,18 +107,12 @@ _BENCHMARKS = (
         label_column="topic",
     ),
     Benchmark(
-        _task("dbpedia", "title content", "{title}. {content} {title} is a [MASK].", _ENTITIES),
-        "fancyzhx/dbpedia_14",
+        _task("dbpedia", "title content", "{title}. {content} {title} is a [MASK].", _ENTITIES), "fancyzhx/dbpedia_14"
     ),
     Benchmark(_task("imdb", "text", _VERDICT, {"neg": _BAD, "pos": _GOOD}), "stanfordnlp/imdb", "plain_text"),
     _glue(_task("sst2", "sentence", "{sentence} It was [MASK].", {"negative": _BAD, "positive": _GOOD})),
     _glue(
-        _task(
-            "mnli",
-            "premise hypothesis",
-            _INFERENCE,
-            {"entailment": _YES, "neutral": _MAYBE, "contradiction": _NO},
-        ),
+        _task("mnli", "premise hypothesis", _INFERENCE, {"entailment": _YES, "neutral": _MAYBE, "contradiction": _NO}),
         "validation_matched",
     ),
     _glue(
@@ -139,17 +133,10 @@ _BENCHMARKS = (
         )
     ),
     _super_glue(
-        _task(
-            "cb",
-            "premise hypothesis",
-            _INFERENCE,
-            {"entailment": _YES, "contradiction": _NO, "neutral": _MAYBE},
-        )
+        _task("cb", "premise hypothesis", _INFERENCE, {"entailment": _YES, "contradiction": _NO, "neutral": _MAYBE})
     ),
     _super_glue(
-        _task(
-            "boolq", "passage question", "{passage} [SEP] {question}? [MASK].", {"False": "no", "True": "yes"}
-        )
+        _task("boolq", "passage question", "{passage} [SEP] {question}? [MASK].", {"False": "no", "True": "yes"})
     ),
     _super_glue(
         _task(

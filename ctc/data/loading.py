@@ -93,7 +93,5 @@ def _examples(entry: Benchmark, dataset: Any, indices: Sequence[int]) -> Example
         prepared = map(entry.prepare, records)
         rows = tuple(tuple(record[field] or "" for field in entry.task.fields) for record in prepared)
     except KeyError as error:
-        raise CtcError(
-            f"The data for '{entry.task.name}' has no column {error}. Lay it out as on the Hub."
-        ) from None
+        raise CtcError(f"The data for '{entry.task.name}' has no column {error}. Lay it out as on the Hub.") from None
     return Examples(rows, tuple(record[entry.label_column] for record in records))

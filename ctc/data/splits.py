@@ -59,9 +59,7 @@ def _identity(row: Row) -> Row:
     return tuple(" ".join(text.casefold().split()) for text in row)
 
 
-def _draw(
-    pool: Examples, classes: int, sizes: Sizes, stream: np.random.Generator
-) -> tuple[Examples, Examples]:
+def _draw(pool: Examples, classes: int, sizes: Sizes, stream: np.random.Generator) -> tuple[Examples, Examples]:
     members = shuffled_classes(pool.labels, classes, stream=stream)
     quotas = _training_quotas([len(indices) for indices in members], sizes)
     train = [i for indices, quota in zip(members, quotas, strict=True) for i in indices[:quota]]
@@ -83,5 +81,5 @@ def _training_quotas(counts: Sequence[int], sizes: Sizes) -> list[int]:
     if not sizes.train_size or sum(spare) <= sizes.train_size:
         return spare
     # Rounding the running total, not each class, makes the quotas add up exactly.
-    ends = np.round(np.cumsum([0, *spare]) * sizes.train_size / sum(spare))
-    return np.diff(ends).astype(int).tolist()
+    ends = np.round(np.cumsum([0, *counts]) * sizes.train_size / sum(counts))
+    return np.minimum(np.diff(ends).astype(int), spare).tolist()

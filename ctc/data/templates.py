@@ -140,9 +140,7 @@ def _assemble(pieces: Sequence[_Fixed | _Field], texts: Sequence[list[int]], roo
         else:
             ids += piece.ids
             ends.setdefault(piece.mark, len(ids))
-    return Sequenced(
-        ids, ends.get(SEP, len(ids)), ends.get(MASK, 1) - 1, [*fields.values()], sum(lengths) > room
-    )
+    return Sequenced(ids, ends.get(SEP, len(ids)), ends.get(MASK, 1) - 1, [*fields.values()], sum(lengths) > room)
 
 
 def _shares(lengths: Sequence[int], room: int) -> list[int]:

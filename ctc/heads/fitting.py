@@ -1,33 +1,104 @@
-"""A head fitted on frozen features."""
+"""A head fitted on frozen, standardised features. The training rows choose between two estimators.
+
+Both shrink towards a multiple of `prior`, the label words' head, and the rows set that multiple too.
+"""
+
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import cross_entropy, one_hot
 
-from ctc.heads.linear import Head, calibration, scaled
+from ctc.heads.linear import Head, calibration, logits, scaled
+
+Features: TypeAlias = Float[Tensor, "rows width"]
+Labels: TypeAlias = Int[Tensor, " rows"]
+Prior: TypeAlias = Float[Tensor, "classes width"]
+
+# Penalties are for features of unit length. Few rows choose among them worse than a fixed one does.
+RIDGE_PENALTY = 2.0
+RIDGE_PENALTIES = (6.0, 2.0, 0.6, 0.2)
+ROWS_TO_CHOOSE = 300
+GUIDE_PENALTY = 100.0
+LOGISTIC_PENALTY = 0.03
+FOLDS = 5
 
 
-def fit_head(
-    features: Float[Tensor, "rows width"], labels: Int[Tensor, " rows"], prior: Float[Tensor, "classes width"]
-) -> Head:
+@dataclass(frozen=True)
+class Fit:
+    head: Head
+    # Each row's logits from a fit that did not see it.
+    unseen: Float[Tensor, "rows classes"]
+
+
+def fit_heads(features: Features, labels: Labels, prior: Prior) -> tuple[Head, Head]:
+    """The best head, calibrated, and the head that should guide a prompt's training.
+
+    Ridge regression is the steadier on few rows, but confuses many classes. Its best head leans
+    on accidents of the training rows, which a prompt would amplify, so its guide is far stiffer.
+    """
+    penalties = RIDGE_PENALTIES if len(labels) >= ROWS_TO_CHOOSE else (RIDGE_PENALTY,)
+    guide, *fits = ridge(features, labels, prior, (GUIDE_PENALTY, *penalties))
+    best = min(fits, key=lambda fit: calibration(fit.unseen, labels)[1])
+    if len(prior) > 2 and len(labels) >= 2 * FOLDS:
+        rival = cross_validated_logistic(features, labels, prior)
+        if _clearly_better(rival, best, labels):
+            best = guide = rival
+    return scaled(best.head, calibration(best.unseen, labels)[0]), guide.head
+
+
+def ridge(features: Features, labels: Labels, prior: Prior, penalties: tuple[float, ...]) -> list[Fit]:
+    """One decomposition gives every penalty's fit and its exact leave-one-out errors."""
     targets = one_hot(labels, len(prior)).float()
-    bias = targets.mean(dim=0)
+    bias, guess = targets.mean(dim=0), features @ prior.T
     left, singular, right = torch.linalg.svd(features, full_matrices=False)
-    guess = features @ prior.T
-    best = None
-    for penalty in (3.0, 1.0, 0.3, 0.1) if len(labels) > 300 else (1.5,):
-        shrink = singular**2 / (singular**2 + penalty * features.shape[1])
-        leverage = left**2 @ shrink + 1 / len(labels)
-
-        def missed(values):
-            return (values - left @ (shrink[:, None] * (left.T @ values))) / (1 - leverage[:, None])
-
-        errors, guess_errors = missed(targets - bias), missed(guess)
-        trust = ((errors * guess_errors).sum() / guess_errors.square().sum().clamp(min=1e-12)).clamp(min=0)
-        factor, loss = calibration(targets - errors + trust * guess_errors, labels)
+    both = torch.stack([targets - bias, guess])
+    fits = []
+    for penalty in penalties:
         gain = singular / (singular**2 + penalty * features.shape[1])
+        smoothing = left * (gain * singular)
+        leverage = (smoothing * left).sum(dim=1, keepdim=True) + 1 / len(labels)
+        errors, guess_errors = (both - smoothing @ (left.T @ both)) / (1 - leverage)
+        trust = ((errors * guess_errors).sum() / guess_errors.square().sum().clamp(min=1e-12)).clamp(min=0)
         weight = ((targets - bias - trust * guess).T @ left * gain) @ right + trust * prior
-        if best is None or loss < best[0]:
-            best = loss, scaled(Head(weight, bias), factor)
-    return best[1]
+        fits.append(Fit(Head(weight, bias), targets - errors + trust * guess_errors))
+    return fits
+
+
+def cross_validated_logistic(features: Features, labels: Labels, prior: Prior) -> Fit:
+    # Dealing the rows out in the order of their labels stratifies the folds.
+    folds = labels.argsort(stable=True).argsort() % FOLDS
+    unseen = features.new_empty(len(labels), len(prior))
+    for held in (folds == fold for fold in range(FOLDS)):
+        unseen[held] = logits(logistic(features[~held], labels[~held], prior), features[held])
+    return Fit(logistic(features, labels, prior), unseen)
+
+
+@torch.enable_grad()
+def logistic(features: Features, labels: Labels, prior: Prior) -> Head:
+    unit = features.shape[1] ** -0.5
+    # The prior's length only decides how lightly its multiple is penalised.
+    guess = 5 * prior / prior.norm(dim=1).mean().clamp(min=1e-12)
+    own, bias, trust = (prior.new_zeros(shape, requires_grad=True) for shape in (prior.shape, len(prior), ()))
+    optimiser = torch.optim.LBFGS([own, bias, trust], max_iter=60, history_size=10, line_search_fn="strong_wolfe")
+
+    def head() -> Head:
+        return Head((own + trust * guess) * unit, bias)
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        penalty = LOGISTIC_PENALTY / 2 * (own.square().sum() + trust.square())
+        value = cross_entropy(logits(head(), features), labels) + penalty / len(labels)
+        value.backward()
+        return value.detach()
+
+    optimiser.step(loss)
+    return Head(head().weight.detach(), bias.detach())
+
+
+def _clearly_better(fit: Fit, other: Fit, labels: Labels) -> bool:
+    """By more than a standard error, on the rows where exactly one of them is right."""
+    gains = (fit.unseen.argmax(dim=1) == labels).float() - (other.unseen.argmax(dim=1) == labels).float()
+    return bool(gains.sum() > gains.norm())

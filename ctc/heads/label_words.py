@@ -15,9 +15,7 @@ from ctc.features import corpus_features
 from ctc.network import Network
 
 
-def label_directions(
-    network: Network, task: Task, centre: Float[Tensor, " width"]
-) -> Float[Tensor, "classes width"]:
+def label_directions(network: Network, task: Task, centre: Float[Tensor, " width"]) -> Float[Tensor, "classes width"]:
     """For each class, the direction in feature space in which its words grow likelier. Zero if unknown."""
     words = task.label_words or tuple(map(_spell_out, task.labels))
     if not all(words) or network.readout == "cls":

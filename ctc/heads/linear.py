@@ -1,5 +1,6 @@
 """A linear head, and the scaling of its inputs and outputs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -18,6 +19,14 @@ class Head:
 class Standardiser:
     centre: Float[Tensor, " width"]
     gain: Float[Tensor, " width"]
+
+
+def head_tensors(head: Head) -> dict[str, Tensor]:
+    return {"head.weight": head.weight, "head.bias": head.bias}
+
+
+def head_of(tensors: Mapping[str, Tensor]) -> Head:
+    return Head(tensors["head.weight"], tensors["head.bias"])
 
 
 def logits(head: Head, features: Float[Tensor, "rows width"]) -> Float[Tensor, "rows classes"]:
@@ -44,9 +53,7 @@ def fit_standardiser(features: Float[Tensor, "rows width"], dim: int, pairs: int
     return Standardiser(features.mean(dim=0), torch.where(spread > 1e-12, spread.rsqrt(), 0.0))
 
 
-def standardise(
-    standardiser: Standardiser, features: Float[Tensor, "rows width"]
-) -> Float[Tensor, "rows width"]:
+def standardise(standardiser: Standardiser, features: Float[Tensor, "rows width"]) -> Float[Tensor, "rows width"]:
     return (features - standardiser.centre) * standardiser.gain
 
 
@@ -62,9 +69,7 @@ def calibration(scores: Float[Tensor, "rows classes"], labels: Int[Tensor, " row
     One row's worth of doubt is spread over the classes, or a faultless sample would ask for certainty.
     """
     factors = _factors(scores)
-    losses = torch.stack(
-        [cross_entropy(scores * f, labels, label_smoothing=1 / (len(labels) + 1)) for f in factors]
-    )
+    losses = torch.stack([cross_entropy(scores * f, labels, label_smoothing=1 / (len(labels) + 1)) for f in factors])
     return float(factors[losses.argmin()]), float(losses.min())
 
 

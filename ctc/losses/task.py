@@ -5,7 +5,5 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def cross_entropy(
-    logits: Float[Tensor, "rows classes"], labels: Int[Tensor, " rows"]
-) -> Float[Tensor, " rows"]:
+def cross_entropy(logits: Float[Tensor, "rows classes"], labels: Int[Tensor, " rows"]) -> Float[Tensor, " rows"]:
     return functional.cross_entropy(logits, labels, reduction="none")

@@ -11,10 +11,5 @@ from ctc.methods.probe import PROBE
 from ctc.methods.progprompt import PROGPROMPT
 
 METHODS: Mapping[str, Method[Any]] = MappingProxyType(
-    {
-        "infocomp": INFOCOMP,
-        "progprompt": PROGPROMPT,
-        "per-task": PER_TASK,
-        "probe": PROBE,
-    }
+    {"infocomp": INFOCOMP, "progprompt": PROGPROMPT, "per-task": PER_TASK, "probe": PROBE}
 )

@@ -17,15 +17,16 @@ from ctc.backbones.layout import send
 from ctc.corpus import Rows
 from ctc.errors import CtcError
 from ctc.features import batch_features, corpus_features
+from ctc.heads.linear import head_tensors
 from ctc.losses import Loss, find_loss
 from ctc.methods.method import Learned, Method
 from ctc.network import Network, Prompt, input_rows, readout_width
 from ctc.prompts import new_prompt, stack
 from ctc.spec import Amount, Count, Weight
 from ctc.state import State, Tensors, count_parameters
-from ctc.training.classification import Drawn, classification, draw, head_tensors
+from ctc.training.classification import Classification, Drawn, classification, draw, solve
 from ctc.training.lesson import Lesson, generator, stream
-from ctc.training.loop import Objective, Term, minimise
+from ctc.training.loop import Objective, Term
 from ctc.validation import CHECKED
 
 
@@ -50,10 +51,9 @@ class Options:
 
 
 def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    trained_from, final_head = objective(options, lesson, state)
-    trained = minimise(lesson, trained_from)
+    trained, head = solve(lesson, problem(options, lesson, state))
     shared = {"shared": trained["shared"]}
-    own = {"private": trained["private"], **head_tensors(final_head(trained))}
+    own = {"private": trained["private"], **head_tensors(head)}
     return Learned(own | shared if options.old_tasks == "own" else own, shared, count_parameters(trained))
 
 
@@ -61,22 +61,18 @@ def prompt(options: Options, state: State, index: int) -> Prompt:
     return _assemble({**state.shared, **state.tasks[index].tensors})
 
 
-def objective(options: Options, lesson: Lesson, state: State):
-    private = new_prompt(lesson.network, options.private_length, generator=generator(lesson, "prompt"))
-    fresh = (
-        {}
-        if state.shared
-        else {
-            "shared": new_prompt(lesson.network, options.shared_length, generator=generator(lesson, "shared"))
-        }
-    )
-    problem = classification(lesson, {"private": private, **fresh, **state.shared}, _assemble)
-    result = problem.objective
+def problem(options: Options, lesson: Lesson, state: State) -> Classification:
+    def fresh(name: str, rows: int) -> Prompt:
+        return new_prompt(lesson.network, rows, generator=generator(lesson, name))
+
+    shared = state.shared["shared"] if state.shared else fresh("shared", options.shared_length)
+    plain = classification(lesson, {"private": fresh("prompt", options.private_length), "shared": shared}, _assemble)
+    objective = plain.objective
     if options.private_length and options.p_info_weight:
-        result = _with_p_info(options, lesson, result)
+        objective = _with_p_info(options, lesson, objective)
     if options.shared_length and options.s_info_weight and state.shared:
-        result = _with_s_info(options, lesson, result)
-    return result, problem.final_head
+        objective = _with_s_info(options, lesson, objective)
+    return replace(plain, objective=objective)
 
 
 def _assemble(tensors: Tensors) -> Prompt:
@@ -126,9 +122,7 @@ def _with_s_info(options: Options, lesson: Lesson, base: Objective) -> Objective
     return _with_term(lesson, base, Term(inputs, loss), "wq", torch.eye(width, device=device))
 
 
-def _s_info(
-    network: Network, loss: Loss, weight: float, tensors: Tensors, inputs: tuple[Drawn, Tensor]
-) -> Tensor:
+def _s_info(network: Network, loss: Loss, weight: float, tensors: Tensors, inputs: tuple[Drawn, Tensor]) -> Tensor:
     drawn, before = inputs
     now = batch_features(network, drawn.batch, tensors["shared"])[:, : before.shape[1]]
     return weight * (loss(now, tensors["wq"], before) @ drawn.weights)

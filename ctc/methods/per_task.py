@@ -2,14 +2,14 @@
 
 from pydantic.dataclasses import dataclass
 
+from ctc.heads.linear import head_tensors
 from ctc.methods.method import Learned, Method
 from ctc.network import Prompt
 from ctc.prompts import new_prompt
 from ctc.spec import Count
 from ctc.state import State, Tensors, count_parameters
-from ctc.training.classification import classification, head_tensors
+from ctc.training.classification import classification, solve
 from ctc.training.lesson import Lesson, generator
-from ctc.training.loop import minimise
 from ctc.validation import CHECKED
 
 
@@ -24,9 +24,8 @@ def _assemble(tensors: Tensors) -> Prompt:
 
 def learn(options: Options, lesson: Lesson, state: State) -> Learned:
     start = new_prompt(lesson.network, options.prompt_length, generator=generator(lesson, "prompt"))
-    problem = classification(lesson, {"prompt": start}, _assemble)
-    trained = minimise(lesson, problem.objective)
-    own = {"prompt": trained["prompt"], **head_tensors(problem.final_head(trained))}
+    trained, head = solve(lesson, classification(lesson, {"prompt": start}, _assemble))
+    own = {"prompt": trained["prompt"], **head_tensors(head)}
     return Learned(own, {}, count_parameters(trained))
 
 

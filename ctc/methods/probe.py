@@ -2,10 +2,10 @@
 
 from pydantic.dataclasses import dataclass
 
-from ctc.heads.linear import absorb
+from ctc.heads.linear import absorb, head_tensors
 from ctc.methods.method import Learned, Method
 from ctc.state import State, count_parameters
-from ctc.training.classification import fitted_head, head_tensors
+from ctc.training.head_start import fitted_start
 from ctc.training.lesson import Lesson
 from ctc.validation import CHECKED
 
@@ -16,8 +16,9 @@ class Options:
 
 
 def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    head, standardiser, _ = fitted_head(lesson, None)
-    own = head_tensors(absorb(head, standardiser))
+    start = fitted_start(lesson, None)
+    assert start.fitted
+    own = head_tensors(absorb(start.fitted, start.standardiser))
     return Learned(own, {}, count_parameters(own))
 
 

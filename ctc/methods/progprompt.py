@@ -4,18 +4,19 @@ from dataclasses import replace
 from functools import partial
 
 import torch
+from jaxtyping import Float
 from pydantic.dataclasses import dataclass
+from torch import Tensor
 from torch.nn.functional import linear, relu
 
-from ctc.heads.linear import random_head
+from ctc.heads.linear import head_tensors, random_head
 from ctc.methods.method import Learned, Method
 from ctc.network import Prompt
 from ctc.prompts import new_prompt, stack
 from ctc.spec import Count
 from ctc.state import State, Tensors, count_parameters
-from ctc.training.classification import classification, head_tensors
+from ctc.training.classification import Classification, classification, solve
 from ctc.training.lesson import Lesson, generator
-from ctc.training.loop import minimise
 from ctc.validation import CHECKED
 
 
@@ -35,7 +36,7 @@ def _newest(tensors: Tensors) -> Prompt:
     return rows + linear(inner, tensors["mlp.out"], tensors["mlp.out_bias"])
 
 
-def _assemble(earlier: Prompt, tensors: Tensors) -> Prompt:
+def _assemble(earlier: Float[Tensor, "layers parts frozen embedding"], tensors: Tensors) -> Prompt:
     return stack(_newest(tensors), earlier)
 
 
@@ -51,15 +52,18 @@ def _mlp(lesson: Lesson, dim: int, width: int) -> Tensors:
     }
 
 
-def learn(options: Options, lesson: Lesson, state: State) -> Learned:
+def problem(options: Options, lesson: Lesson, state: State) -> Classification:
     start = new_prompt(lesson.network, options.prompt_length, generator=generator(lesson, "prompt"))
     earlier = prompt(options, state, len(state.tasks) - 1) if state.tasks else start[:, :, :0]
     mlp = _mlp(lesson, start.shape[-1], options.mlp_width) if options.residual_mlp else {}
-    problem = classification(lesson, {"prompt": start, **mlp}, partial(_assemble, earlier))
-    rates = {**problem.objective.rates, **dict.fromkeys(mlp, lesson.schedule.head_rate)}
-    trained = minimise(lesson, replace(problem.objective, rates=rates))
-    own = {"prompt": _newest(trained), **head_tensors(problem.final_head(trained))}
-    return Learned(own, {}, count_parameters(trained))
+    plain = classification(lesson, {"prompt": start, **mlp}, partial(_assemble, earlier))
+    rates = {**plain.objective.rates, **dict.fromkeys(mlp, min(lesson.schedule.head_rate, lesson.schedule.rate))}
+    return replace(plain, objective=replace(plain.objective, rates=rates))
+
+
+def learn(options: Options, lesson: Lesson, state: State) -> Learned:
+    trained, head = solve(lesson, problem(options, lesson, state))
+    return Learned({"prompt": _newest(trained), **head_tensors(head)}, {}, count_parameters(trained))
 
 
 def prompt(options: Options, state: State, index: int) -> Prompt:

@@ -33,9 +33,7 @@ def holds_model(folder: Path) -> bool:
     names = [path.name for path in folder.iterdir()] if folder.exists() else []
     foreign = [n for n in names if n not in (LOCK, MANIFEST + PARTIAL) and not _TENSOR_FILE.fullmatch(n)]
     if any(not name.startswith(".") for name in foreign):
-        raise CtcError(
-            f"{folder} holds other files ({max(foreign)}) and no model. Choose a new or empty folder."
-        )
+        raise CtcError(f"{folder} holds other files ({max(foreign)}) and no model. Choose a new or empty folder.")
     return False
 
 
@@ -46,14 +44,10 @@ def save_model(folder: Path, model: Model, run: RunResult | None = None) -> None
     save_state(folder, settings, model.network.backbone.fingerprint, model.state, run)
 
 
-def save_state(
-    folder: Path, settings: Settings, fingerprint: str, state: State, run: RunResult | None
-) -> None:
+def save_state(folder: Path, settings: Settings, fingerprint: str, state: State, run: RunResult | None) -> None:
     try:
         entries = tuple(
-            TaskEntry(
-                each.task, each.max_length, each.trained_parameters, _write_tensors(folder, each.tensors)
-            )
+            TaskEntry(each.task, each.max_length, each.trained_parameters, _write_tensors(folder, each.tensors))
             for each in state.tasks
         )
         manifest = Manifest(settings, fingerprint, _write_tensors(folder, state.shared), entries, run)
@@ -71,22 +65,16 @@ def read_state(folder: Path, device: torch.device) -> tuple[Manifest, State]:
         manifest = read_manifest(folder)
         try:
             tasks = tuple(
-                LearnedTask(
-                    e.task, e.max_length, _read_tensors(folder, e.tensors, device), e.trained_parameters
-                )
+                LearnedTask(e.task, e.max_length, _read_tensors(folder, e.tensors, device), e.trained_parameters)
                 for e in manifest.tasks
             )
             return manifest, State(_read_tensors(folder, manifest.shared, device), tasks)
         except OSError as error:
             if read_manifest(folder) == manifest:
-                raise CtcError(
-                    f"Cannot read {error.filename} ({error.strerror}). Restore it from a copy."
-                ) from None
+                raise CtcError(f"Cannot read {error.filename} ({error.strerror}). Restore it from a copy.") from None
 
 
-def load_model(
-    folder: Path, *, backbone: str | None = None, device: str = "auto", notify: Listener = ignore
-) -> Model:
+def load_model(folder: Path, *, backbone: str | None = None, device: str = "auto", notify: Listener = ignore) -> Model:
     manifest, state = read_state(folder, choose_device(device))
     checkpoint = open_checkpoint(backbone or manifest.settings.backbone)
     settings = replace(manifest.settings, backbone=checkpoint.name, device=device)
@@ -120,9 +108,7 @@ def _write_tensors(folder: Path, tensors: Tensors) -> str:
 def _read_tensors(folder: Path, digest: str, device: torch.device) -> Tensors:
     content = tensor_path(folder, digest).read_bytes()
     if sha256(content).hexdigest() != digest:
-        raise CtcError(
-            f"{tensor_path(folder, digest)} is damaged: its checksum differs. Restore it from a copy."
-        )
+        raise CtcError(f"{tensor_path(folder, digest)} is damaged: its checksum differs. Restore it from a copy.")
     return {name: tensor.to(device, copy=True) for name, tensor in safetensors.torch.load(content).items()}
 
 

@@ -52,9 +52,7 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         body = json.loads(path.read_bytes())
         if body["format"] > FORMAT:
-            raise CtcError(
-                f"{path} has format {body['format']}, and this ctc reads up to {FORMAT}. Upgrade ctc."
-            )
+            raise CtcError(f"{path} has format {body['format']}, and this ctc reads up to {FORMAT}. Upgrade ctc.")
         if body.pop("checksum") != _checksum(body):
             raise ValueError("its checksum does not match")
         del body["format"]

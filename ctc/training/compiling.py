@@ -22,7 +22,8 @@ def compiled(function: Callable[Arguments, Result], device: torch.device) -> Cal
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         torch.compiler.cudagraph_mark_step_begin()
         # Sizes that happen to be equal in the first batch must not be taken for one size.
-        with shape_config.patch(use_duck_shape=False), dynamo_config.patch(recompile_limit=_GRAPH_LIMIT):
+        distinct_sizes = shape_config.patch(use_duck_shape=False)  # type: ignore[attr-defined]
+        with distinct_sizes, dynamo_config.patch(recompile_limit=_GRAPH_LIMIT):
             return optimised(*args, **kwargs)
 
     return call

@@ -12,18 +12,19 @@ from ctc.data.task import Task
 from ctc.events import Listener
 from ctc.network import Network
 from ctc.seeds import numpy_stream, torch_stream
-from ctc.spec import Decay, HeadStart
+from ctc.spec import Decay, HeadKind, Keep
 
 
 @dataclass(frozen=True)
 class Schedule:
-    head: HeadStart
+    head: HeadKind
     loss: str
     epochs: int
     batch_size: int
     rate: float
     head_rate: float
     decay: Decay
+    keep: Keep
 
 
 @dataclass(frozen=True)

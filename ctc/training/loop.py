@@ -79,18 +79,16 @@ def step(trainer: Trainer, rows: Rows, number: int, rate_factor: float = 1.0) ->
 
 
 def minimise(lesson: Lesson, objective: Objective) -> Tensors:
-    """The tensors of the epoch that validates best. The start counts as an epoch, and later wins a tie."""
+    """The tensors of the epoch that validates best. The later one wins a tie."""
     schedule, count = lesson.schedule, len(lesson.train.corpus)
     trainer, order = start_training(objective, lesson.network.runtime), stream(lesson, "order")
     per_epoch = math.ceil(count / schedule.batch_size)
     steps = per_epoch * schedule.epochs
     validate = objective.validate or (lambda tensors: 0.0)
-    best, best_score = objective.start, validate(objective.start)
+    best, best_score = objective.start, -math.inf
     for epoch in range(schedule.epochs):
         losses = torch.zeros((), device=lesson.network.runtime.device)
-        for number, rows in enumerate(
-            _batches(order.permutation(count), schedule.batch_size), epoch * per_epoch
-        ):
+        for number, rows in enumerate(_batches(order.permutation(count), schedule.batch_size), epoch * per_epoch):
             factor = _warm_up_and_decay(number, steps) if schedule.decay == "linear" else 1.0
             losses += step(trainer, rows, number, factor)
             lesson.notify(Progress("training", number + 1, steps))

@@ -1,0 +1,78 @@
+from collections import Counter
+from time import perf_counter
+
+import pytest
+import torch
+
+from benchmarks import workload
+
+FINDINGS = pytest.StashKey[list[str]]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="cpu or cuda")
+    parser.addoption("--batches", type=int, default=40, help="batches in the training benchmark")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    device = config.getoption("--device")
+    name = torch.cuda.get_device_name(device) if "cuda" in device else f"CPU, {torch.get_num_threads()} threads"
+    terminalreporter.section(f"ratios within this run ({name}, torch {torch.__version__})")
+    for line in config.stash.get(FINDINGS, []):
+        terminalreporter.line(line)
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return request.config.getoption("--device")
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory, device):
+    return workload.open_backbone(workload.save_checkpoint(tmp_path_factory.mktemp("base")), device)
+
+
+@pytest.fixture
+def report(request, benchmark):
+    """Prints a figure beside its target. A miss is shown, and fails nothing: machines differ."""
+
+    def add(name, value, *, at_least=None, at_most=None):
+        verdict = ""
+        if at_least is not None:
+            verdict = f"target ≥ {at_least}: {'met' if value >= at_least else 'MISSED'}"
+        if at_most is not None:
+            verdict = f"target ≤ {at_most}: {'met' if value <= at_most else 'MISSED'}"
+        benchmark.extra_info[name] = value
+        request.config.stash.setdefault(FINDINGS, []).append(f"{name:<72}{value:>8.2f}  {verdict}")
+
+    return add
+
+
+@pytest.fixture
+def race(benchmark, device):
+    """Gives each contender's seconds over the same batches. They take turns, so that noise falls on all alike."""
+
+    def finish():
+        if "cuda" in device:
+            torch.cuda.synchronize()
+        return perf_counter()
+
+    def run(contenders, batches, warm_up=(0,)):
+        # A GPU records a graph for each shape, on its third sight of it.
+        for batch in [*range(batches)] * 3 if "cuda" in device else warm_up:
+            for contender in contenders.values():
+                contender(batch)
+        seconds, numbers = Counter(), iter(range(batches))
+
+        def one_round():
+            batch = next(numbers)
+            for name, contender in list(contenders.items())[:: -1 if batch % 2 else 1]:
+                started = finish()
+                result = contender(batch)
+                seconds[name] += finish() - started
+                assert result.isfinite().all()
+
+        benchmark.pedantic(one_round, rounds=batches)
+        return seconds
+
+    return run

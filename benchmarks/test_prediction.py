@@ -1,0 +1,22 @@
+"""From texts to logits on BERT-base, tokenising included."""
+
+from dataclasses import replace
+from functools import partial
+
+from benchmarks.contenders import peft_model, peft_predict
+from benchmarks.workload import batches_of_texts, new_model
+from ctc.model import learn_task, task_logits
+
+PEFT_BATCH_SIZES = (8, 32)
+
+
+def test_prediction_against_peft(backbone, device, race, report):
+    splits = batches_of_texts(20)
+    model = new_model(backbone, device=device, epochs=1, compile=False)
+    model = learn_task(model, replace(splits, train=batches_of_texts(1).train))
+    runtime, texts = model.network.runtime, [text for (text,) in splits.test.rows]
+    peft = partial(peft_predict, peft_model(backbone.checkpoint.name, runtime.device), backbone.checkpoint.tokenizer)
+    contenders = {size: lambda _, size=size: peft(runtime, texts, size) for size in PEFT_BATCH_SIZES}
+    seconds = race({**contenders, "ctc": lambda _: task_logits(model, 0, splits.test.rows)}, 2, warm_up=())
+    fastest = min(seconds[size] for size in PEFT_BATCH_SIZES)
+    report("Prediction under fast, times PEFT's speed in sorted batches", fastest / seconds["ctc"], at_least=1.3)

@@ -1,0 +1,85 @@
+"""Training steps on BERT-base, with 40 prompt tokens and batches of 8."""
+
+from functools import partial
+from time import perf_counter
+
+import pytest
+import torch
+
+from benchmarks.contenders import NO_LOSSES, after_tasks, ctc_step, peft_step
+from benchmarks.workload import BATCH, PROMPT_TOKENS, batches_of_texts, new_model
+
+# The first step of each kind: without s-info, and with it.
+BOTH_KINDS = (0, 7)
+
+
+def linear_flops(config, splits):
+    """The least that the linear layers need: two products a weight, for all layers but the last."""
+    tokens = sum(len(row[0].split()) + 2 + PROMPT_TOKENS for row in splits.train.rows)
+    weights = 4 * config.hidden_size**2 + 2 * config.hidden_size * config.intermediate_size
+    return tokens * (config.num_hidden_layers - 1) * weights * 2 * 2
+
+
+def test_a_step_against_peft(request, backbone, device, race, report):
+    if device != "cpu":
+        pytest.skip("the GPU has a benchmark of its own")
+    batches = request.config.getoption("--batches")
+    splits, model = batches_of_texts(batches), partial(new_model, backbone, device=device)
+    left, right, product = torch.randn(2048, 768), torch.randn(768, 3072), torch.empty(2048, 3072)
+    contenders = {
+        "peft": peft_step(model(), splits),
+        "input": ctc_step(model(recipe="paper", options=NO_LOSSES), splits),
+        "fast": ctc_step(after_tasks(model(batch_size=BATCH), splits, 1), splits),
+        "matmul": lambda batch: [torch.mm(left, right, out=product) for _ in range(4)][-1],
+    }
+    seconds = race(contenders, batches, BOTH_KINDS)
+    limit = batches * 4 * 2 * left.numel() * right.shape[1] / seconds["matmul"]
+    reached = linear_flops(backbone.checkpoint.config, splits) / seconds["input"]
+    report("PEFT's step, examples a second", batches * BATCH / seconds["peft"])
+    report("Matrix-multiply limit, GFLOP/s", limit / 1e9)
+    report("Step with input prompts, times PEFT's speed", seconds["peft"] / seconds["input"], at_least=1.8)
+    report("Step with input prompts, share of the matrix-multiply limit", reached / limit, at_least=0.8)
+    report("Step under fast with both losses, times PEFT's speed", seconds["peft"] / seconds["fast"], at_least=5)
+
+
+def test_a_step_against_peft_on_a_gpu(request, backbone, device, race, report):
+    if device == "cpu":
+        pytest.skip("needs --device cuda")
+    batches = request.config.getoption("--batches")
+    splits, model = batches_of_texts(batches), partial(new_model, backbone, device=device)
+    plain = partial(model, recipe="paper", options=NO_LOSSES)
+    contenders = {
+        "input prompts, eager fp32": ctc_step(plain(precision="fp32", compile=False), splits),
+        "input prompts, AMP": ctc_step(plain(compile=False), splits),
+        "input prompts, AMP and compile": ctc_step(plain(compile=True), splits),
+        "fast, AMP and compile": ctc_step(after_tasks(model(batch_size=BATCH, compile=True), splits, 1), splits),
+    }
+    seconds = race({**contenders, "peft": peft_step(model(), splits)}, batches)
+    for name in contenders:
+        target = 3 if name == "input prompts, AMP and compile" else None
+        report(f"Step with {name}, times PEFT's speed under AMP", seconds["peft"] / seconds[name], at_least=target)
+
+
+@pytest.mark.parametrize(("recipe", "batches"), [("fast", 16), ("paper", 5)])
+def test_a_step_at_task_15_against_task_2(backbone, device, race, report, recipe, batches):
+    splits, model = batches_of_texts(batches), partial(new_model, backbone, device=device, batch_size=BATCH)
+    contenders = {
+        (method, task): ctc_step(after_tasks(model(method=method, recipe=recipe), splits, task - 1), splits)
+        for method in ("infocomp", "progprompt")
+        for task in (2, 15)
+    }
+    seconds = race(contenders, batches)
+    for method, target in (("infocomp", 1.05), ("progprompt", None)):
+        growth = seconds[method, 15] / seconds[method, 2]
+        report(f"Step time at task 15 over task 2, {method}, {recipe}", growth, at_most=target)
+
+
+def test_whether_compiling_pays(backbone, device, race, report):
+    splits, model = batches_of_texts(16), partial(new_model, backbone, device=device, batch_size=BATCH)
+    contenders = {on: ctc_step(after_tasks(model(compile=on), splits, 1), splits) for on in (False, True)}
+    started = perf_counter()
+    for batch in BOTH_KINDS:
+        contenders[True](batch)
+    report("Seconds spent compiling", perf_counter() - started)
+    seconds = race(contenders, 16, BOTH_KINDS)
+    report("Compiled step under fast, times the eager one's speed", seconds[False] / seconds[True])

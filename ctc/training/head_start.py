@@ -1,0 +1,60 @@
+"""The head that training starts from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ctc.features import corpus_features
+from ctc.heads.fitting import fit_heads
+from ctc.heads.label_words import label_directions
+from ctc.heads.linear import Head, Standardiser, fit_standardiser, logits, random_head, scaled, softening, standardise
+from ctc.network import Prompt, readout_width
+from ctc.training.lesson import Lesson, generator, stream
+
+# A head that is sure of its training rows leaves the prompts no gradient. So it is softened
+# until its mean top probability is this far along the way from chance to certainty.
+CONFIDENCE = 0.35
+# Adam moves each weight by about the rate. Giving every fitted head weights of this size makes
+# one rate suit two classes and a hundred.
+WEIGHT_SIZE = 0.002
+# More rows hardly change a fitted head, and their features would all be in memory at once.
+FIT_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class HeadStart:
+    """Both heads take standardised features."""
+
+    standardiser: Standardiser
+    head: Head
+    # The best head without any training, calibrated. None if the start is random.
+    fitted: Head | None = None
+
+
+def starting_head(lesson: Lesson, prompt: Prompt) -> HeadStart:
+    if lesson.schedule.head == "fitted":
+        return fitted_start(lesson, prompt)
+    device = lesson.network.runtime.device
+    width = readout_width(lesson.network) + lesson.train.corpus.overlap.shape[1]
+    unchanged = Standardiser(torch.zeros(width, device=device), torch.ones(width, device=device))
+    return HeadStart(
+        unchanged, random_head(len(lesson.task.labels), width, device, generator=generator(lesson, "head"))
+    )
+
+
+def fitted_start(lesson: Lesson, prompt: Prompt | None) -> HeadStart:
+    network, corpus, chance = lesson.network, lesson.train.corpus, 1 / len(lesson.task.labels)
+    rows = np.sort(stream(lesson, "fit").permutation(len(corpus))[:FIT_ROWS])
+    raw = corpus_features(network, corpus, prompt, rows=rows, stage="fitting", notify=lesson.notify)
+    standardiser = fit_standardiser(raw, network.backbone.encoder.config.hidden_size, corpus.overlap.shape[1])
+    features = standardise(standardiser, raw)
+    prior = label_directions(network, lesson.task, standardiser.centre)
+    best, guide = fit_heads(features, lesson.train.labels[rows], prior)
+    soft = scaled(guide, softening(logits(guide, features), chance + CONFIDENCE * (1 - chance)))
+    unit = float(soft.weight.square().mean().sqrt()) / WEIGHT_SIZE or 1.0
+    return HeadStart(
+        Standardiser(standardiser.centre, standardiser.gain * unit),
+        Head(soft.weight / unit, soft.bias - soft.bias.mean()),
+        Head(best.weight / unit, best.bias),
+    )

@@ -1,0 +1,47 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+from jaxtyping import config as jaxtyping_config
+from jaxtyping import install_import_hook
+
+# Every annotation in ctc is checked here, shapes included. Real runs pay for none of it.
+install_import_hook("ctc", "beartype.beartype")
+
+from tests import tiny  # noqa: E402
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """A function from a family's name to the folder of its tiny checkpoint."""
+
+    @cache
+    def folder(family="bert", **options):
+        return tiny.save_checkpoint(tmp_path_factory.mktemp(family), family, **options)
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder that holds `benchmark/` and `user/`."""
+    folder = os.environ.get("CTC_DATA_DIR")
+    if not folder:
+        pytest.skip("CTC_DATA_DIR is not set")
+    return Path(folder)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def _checks_off_where_marked(request, monkeypatch):
+    """The compiler cannot trace the runtime checks."""
+    if request.node.get_closest_marker("unchecked"):
+        monkeypatch.setattr(jaxtyping_config, "jaxtyping_disable", True)

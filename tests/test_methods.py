@@ -1,0 +1,155 @@
+"""The contract of every method, then what sets each apart."""
+
+from functools import reduce
+
+import numpy as np
+import pytest
+import torch
+
+from ctc import CtcError, recipes
+from ctc.events import ignore
+from ctc.methods import METHODS, infocomp
+from ctc.model import answers_alike, learn_task, prepare_lesson, task_logits, task_prompt
+from ctc.store.folder import load_model, save_model
+from tests.tiny import FAMILIES, new_model, toy_stream, toy_task
+
+RECIPES = ["fast", "paper"]
+
+
+def first_logits(model):
+    return task_logits(model, 0, toy_stream()[0].test.rows)
+
+
+def accuracy(model, index, splits):
+    predicted = task_logits(model, index, splits.test.rows).argmax(dim=1)
+    return float((predicted == torch.tensor(splits.test.labels)).float().mean())
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("method", METHODS)
+def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_path, method, recipe):
+    quicker = {"epochs": 6, "head_rate": 5e-2, "readout": "mean"} if recipe == "paper" else {}
+    start = new_model(checkpoint(), method=method, recipe=recipe, **quicker)
+    weights = {name: weight.clone() for name, weight in start.network.backbone.encoder.state_dict().items()}
+    stream = [toy_task("first", rows=20), toy_task("second", ("pets", "sky"), rows=20)]
+    model = reduce(learn_task, stream, start)
+    assert accuracy(model, 1, stream[1]) >= 0.75
+    assert not start.state.tasks
+    assert all(torch.equal(weights[name], w) for name, w in model.network.backbone.encoder.state_dict().items())
+    prompt, promised = (task_prompt(model, 1), METHODS[method].prompt_rows(recipes.method_options(model.settings), 1))
+    assert (0 if prompt is None else prompt.shape[2]) == promised
+    save_model(tmp_path, model)
+    assert torch.equal(first_logits(load_model(tmp_path, device="cpu")), first_logits(model))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_same_seed_gives_the_same_model(checkpoint, method):
+    def logits(seed):
+        torch.manual_seed(np.random.default_rng().integers(1000))
+        model = new_model(checkpoint(), method=method, recipe="paper", seed=seed)
+        return first_logits(reduce(learn_task, toy_stream()[:2], model))
+
+    assert torch.equal(logits(0), logits(0))
+    assert method == "probe" or not torch.equal(logits(0), logits(1))
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_infocomp_trains_its_prompt_on_every_family(checkpoint, family, recipe):
+    model = new_model(checkpoint(family), recipe=recipe, options={"s_info_every": 1})
+    first, second = (toy_task(name, validation=0) for name in ("first", "second"))
+    before = learn_task(model, first)
+    after = learn_task(before, second)
+    assert not torch.equal(before.state.shared["shared"], after.state.shared["shared"])
+    assert first_logits(after).isfinite().all()
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("progprompt", {}),
+        ("progprompt", {"residual_mlp": True}),
+        ("per-task", {}),
+        ("probe", {}),
+        ("infocomp", {"old_tasks": "own"}),
+    ],
+)
+def test_old_logits_are_bit_identical_after_later_tasks(checkpoint, method, options, recipe):
+    first, *later = toy_stream()
+    before = learn_task(new_model(checkpoint(), method=method, recipe=recipe, options=options), first)
+    after = reduce(learn_task, [*later, toy_task("last", validation=0)], before)
+    assert torch.equal(first_logits(before), first_logits(after))
+    assert answers_alike(before, after, 0)
+
+
+def test_with_the_latest_shared_prompt_old_logits_move(checkpoint):
+    before = learn_task(new_model(checkpoint(), recipe="paper"), toy_stream()[0])
+    after = learn_task(before, toy_task("last", validation=0))
+    assert not torch.equal(first_logits(before), first_logits(after))
+    assert not answers_alike(before, after, 0)
+
+
+def test_the_residual_mlp_is_trained_and_then_folded_into_the_prompt(checkpoint):
+    def learned(**options):
+        model = new_model(checkpoint(), method="progprompt", options=options)
+        return learn_task(model, toy_task("only", validation=0)).state.tasks[0]
+
+    plain, residual = learned(), learned(residual_mlp=True, mlp_width=10)
+    assert residual.trained_parameters - plain.trained_parameters == 2 * 10 * 32 + 10 + 32
+    assert residual.tensors.keys() == plain.tensors.keys()
+    assert not torch.equal(residual.tensors["prompt"], plain.tensors["prompt"])
+
+
+def objective(backbone, earlier_tasks, **options):
+    stream = toy_stream()
+    model = reduce(learn_task, stream[:earlier_tasks], new_model(backbone, recipe="paper", options=options))
+    lesson = prepare_lesson(model, stream[earlier_tasks], 64, ignore)
+    return infocomp.problem(recipes.method_options(model.settings), lesson, model.state).objective
+
+
+def reach(goal):
+    """For each term of the loss, the tensors that it sends gradient to."""
+    tensors = {name: (tensor + 0.01 * torch.randn_like(tensor)).requires_grad_() for name, tensor in goal.start.items()}
+    losses = (term.loss(tensors, term.inputs(np.arange(4), 0)) for term in goal.terms)
+    gradients = (torch.autograd.grad(loss, [*tensors.values()], allow_unused=True) for loss in losses)
+    return [{n for n, g in zip(tensors, each, strict=True) if g is not None and g.any()} for each in gradients]
+
+
+TASK_TERM = {"private", "shared", "head.weight", "head.bias"}
+P_INFO, S_INFO = {"private", "head.weight", "w1"}, {"shared", "wq"}
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [TASK_TERM, P_INFO, S_INFO]),
+        ({"p_info": "printed", "s_info": "printed"}, [TASK_TERM, P_INFO, S_INFO]),
+        ({"private_length": 0}, [TASK_TERM - {"private"}, S_INFO]),
+        ({"shared_length": 0}, [TASK_TERM - {"shared"}, P_INFO]),
+        ({"p_info_weight": 0, "s_info_weight": 0}, [TASK_TERM]),
+        ({"p_info_weight": 0}, [TASK_TERM, S_INFO]),
+        ({"s_info_weight": 0}, [TASK_TERM, P_INFO]),
+    ],
+)
+def test_each_term_and_each_ablation_trains_the_right_tensors(checkpoint, options, expected):
+    assert reach(objective(checkpoint(), 1, **options)) == expected
+
+
+def test_the_first_task_has_no_s_info(checkpoint):
+    assert reach(objective(checkpoint(), 0)) == [TASK_TERM, P_INFO]
+
+
+@pytest.mark.parametrize("every", [1, 2, 8])
+def test_s_info_starts_at_its_minimum_and_weighs_the_same_however_often_it_runs(checkpoint, every):
+    goal = objective(checkpoint(), 1, s_info_every=every)
+    term = goal.terms[-1]
+    drawn = [given for number in range(8) if (given := term.inputs(np.arange(3, 9), number))]
+    assert len(drawn) == 8 // every
+    assert float(sum(term.loss(goal.start, given) for given in drawn)) / 8 == pytest.approx(-0.1, abs=1e-5)
+
+
+def test_a_loss_that_is_not_finite_stops_training(checkpoint):
+    model = new_model(checkpoint(), recipe="paper", rate=1e30, head_rate=1e30)
+    with pytest.raises(CtcError, match="stopped being finite"):
+        learn_task(model, toy_stream()[0])

@@ -1,0 +1,132 @@
+"""Half precision, compilation and CUDA change the speed, and nothing else beyond rounding."""
+
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.testing import assert_close
+
+from ctc import recipes
+from ctc.backbones.layout import lay_out
+from ctc.events import ignore
+from ctc.methods import infocomp
+from ctc.model import learn_task, prepare_lesson, task_logits
+from ctc.runtime import choose_dtype
+from ctc.training.loop import start_training, step
+from tests.tiny import FAMILIES, new_model, toy_stream, toy_task
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """Counts graphs. They are traced forward and backward, but no machine code is made for them."""
+    counter = CompileCounterWithBackend("aot_eager")
+    real = torch.compile
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", lambda function, mode, **options: real(function, backend=counter, **options))
+    return counter
+
+
+def second_task_trainer(backbone, *, compiled, **settings):
+    model = new_model(backbone, options={"s_info_every": 1}, compile=False, **settings)
+    model = learn_task(model, toy_task("first", validation=0))
+    runtime = replace(model.network.runtime, compile=compiled)
+    model = replace(model, network=replace(model.network, runtime=runtime))
+    lesson = prepare_lesson(model, toy_task("second", longest=60), 80, ignore)
+    goal = infocomp.problem(recipes.method_options(model.settings), lesson, model.state).objective
+    return start_training(goal, runtime)
+
+
+def loss_and_gradients(trainer, rows):
+    terms = trainer.objective.terms
+    torch.manual_seed(0)
+    tensors = {name: (t + 0.1 * torch.randn_like(t)).detach().requires_grad_() for name, t in trainer.tensors.items()}
+    loss = trainer.total_loss([term.loss for term in terms], tensors, [term.inputs(rows, 0) for term in terms])
+    return [value.clone() for value in (loss, *torch.autograd.grad(loss, [*tensors.values()]))]
+
+
+def assert_compiled_equals_eager(backbone, **settings):
+    make = partial(second_task_trainer, backbone, precision="fp32", **settings)
+    eager, compiled = make(compiled=False), make(compiled=True)
+    for rows in (np.arange(8), np.arange(9, 12)):
+        assert_close(loss_and_gradients(compiled, rows), loss_and_gradients(eager, rows), atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.unchecked
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_compiled_step_equals_the_eager_one(checkpoint, device):
+    assert_compiled_equals_eager(checkpoint(), device=device)
+
+
+@pytest.mark.unchecked
+@pytest.mark.parametrize(
+    ("family", "recipe"), [("roberta", "paper"), ("deberta", "fast"), ("deberta-v2", "paper"), ("distilbert", "fast")]
+)
+def test_every_kind_of_adapter_traces_as_one_graph(checkpoint, graphs, family, recipe):
+    assert_compiled_equals_eager(checkpoint(family), recipe=recipe)
+    assert graphs.frame_count == 1
+
+
+@pytest.mark.unchecked
+@pytest.mark.parametrize(("method", "most"), [("infocomp", 4), ("progprompt", 4)])
+def test_fifteen_tasks_of_many_lengths_share_a_few_graphs(checkpoint, graphs, method, most):
+    topics, fields = ("fruit", "tools", "pets", "sky"), ("left", "right")
+    stream = [
+        toy_task(f"task {i}", topics[: 2 + i % 3], fields=fields[: 1 + i % 2], rows=17, longest=6 + 9 * i)
+        for i in range(15)
+    ]
+    reduce(learn_task, stream, new_model(checkpoint(), method=method, compile=True))
+    assert 1 <= graphs.frame_count <= most
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("precision", "recipe"), [("bf16", "fast"), ("fp16", "paper")])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_autocast_keeps_the_loss_finite(checkpoint, family, precision, recipe, device):
+    def losses(precision):
+        trainer = second_task_trainer(
+            checkpoint(family), compiled=False, precision=precision, recipe=recipe, device=device, epochs=1
+        )
+        assert {tensor.dtype for tensor in trainer.tensors.values()} == {torch.float32}
+        return torch.stack([step(trainer, np.arange(8), number) for number in range(2)])
+
+    half, full = losses(precision), losses("fp32")
+    assert_close(half, full, atol=0.15, rtol=0)
+    assert torch.equal(half, full) == (family == "deberta")
+
+
+def test_auto_precision_is_fp32_on_a_cpu():
+    assert choose_dtype("auto", torch.device("cpu")) == torch.float32
+
+
+@pytest.mark.cuda
+@pytest.mark.unchecked
+def test_the_cuda_defaults_learn_a_stream(checkpoint):
+    stream = toy_stream()
+    model = reduce(learn_task, stream, new_model(checkpoint(), device="auto"))
+    predicted = task_logits(model, 0, stream[0].test.rows).argmax(dim=1).cpu()
+    assert model.network.runtime.compile
+    assert (predicted == torch.tensor(stream[0].test.labels)).float().mean() >= 0.75
+
+
+@pytest.mark.cuda
+def test_a_step_never_waits_for_the_device(checkpoint):
+    trainer = second_task_trainer(checkpoint(), compiled=False, device="cuda")
+    step(trainer, np.arange(8), 0)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        loss = step(trainer, np.arange(8, 16), 1)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.isfinite()
+
+
+def test_static_batches_come_in_a_few_shapes():
+    chance, cpu = np.random.default_rng(0), torch.device("cpu")
+    batches = (chance.integers(3, longest, size=8) for longest in chance.integers(4, 257, size=500))
+    layouts = (lay_out(lengths, lengths * 0, cpu, prompt_rows=40, shapes="static") for lengths in batches)
+    assert len({(layout.grid.shape, layout.cells.shape) for layout in layouts}) <= 8

@@ -1,0 +1,51 @@
+import pytest
+
+from ctc import CtcError
+from ctc.data.catalogue import BENCHMARKS, DEMO
+from ctc.data.templates import for_readout, sequence
+from tests.tiny import tokenizer
+
+
+def encode(row, template, max_length=64):
+    words = tokenizer()
+    (text,) = sequence([row], template, ("a", "b")[: len(row)], words, max_length)
+    return text, " ".join(words.convert_ids_to_tokens(text.ids))
+
+
+def test_the_slot_is_the_mask_and_the_second_segment_follows_the_separator():
+    text, spelled = encode(("old cat", "dog"), "{a} [SEP] [MASK], {b}")
+    assert spelled == "[CLS] old cat [SEP] [MASK] , dog [SEP]"
+    assert (text.slot, text.boundary, text.cut) == (4, 4, False)
+
+
+def test_cutting_spares_the_template_and_the_short_field_and_keeps_both_ends():
+    text, spelled = encode(("apple " + "the " * 50 + "pear plum", "is it old"), "{a} {b}? [MASK].", 11)
+    assert spelled == "[CLS] apple pear plum is it old ? [MASK] . [SEP]"
+    assert text.cut
+
+
+def test_marks_inside_a_text_are_only_text():
+    text, spelled = encode(("[MASK] {b} [SEP]", "dog"), "{a} [MASK] {b}")
+    assert (spelled.count("[MASK]"), spelled.count("[SEP]"), spelled.count("dog")) == (1, 1, 1)
+    assert spelled.split()[text.slot] == "[MASK]"
+
+
+def test_an_empty_text_leaves_the_template():
+    assert encode(("",), "{a} it was [MASK]")[1] == "[CLS] it was [MASK] [SEP]"
+
+
+@pytest.mark.parametrize(
+    ("template", "max_length", "message"),
+    [("{a} it was [MASK]", 5, "no room"), ("{c}", 64, "names {c}"), ("it was [MASK]", 64, "no place")],
+)
+def test_a_template_that_cannot_work_is_refused(template, max_length, message):
+    with pytest.raises(CtcError, match=message):
+        encode(("cat",), template, max_length)
+
+
+@pytest.mark.parametrize("readout", ["cls", "mask", "mean"])
+def test_every_known_task_shows_the_encoder_all_its_fields(readout):
+    for task in (*DEMO.values(), *(entry.task for entry in BENCHMARKS.values())):
+        spelled = for_readout(task, readout)
+        assert all(f"{{{field}}}" in "".join(spelled.templates) for field in task.fields)
+        assert for_readout(spelled, readout) == spelled

@@ -1,0 +1,116 @@
+"""Tiny random checkpoints of every family, and tasks that they can learn. Nothing is downloaded."""
+
+import random
+import re
+
+import torch
+import transformers
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+
+from ctc import recipes
+from ctc.backbones.loading import load_backbone, open_checkpoint
+from ctc.data.task import Examples, Splits, Task
+from ctc.events import ignore
+from ctc.model import assemble_model
+from ctc.runtime import choose_runtime
+from ctc.spec import Settings
+from ctc.state import State
+
+TOPICS = {
+    "fruit": "apple pear plum grape lemon",
+    "tools": "hammer saw drill wrench nail",
+    "pets": "cat dog parrot rabbit hamster",
+    "sky": "cloud rain star moon thunder",
+}
+FILLER = "the a of my your this is about it was and some very old new , . ?"
+WINDOW = 128
+
+_SIZE = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 4, "intermediate_size": 48}
+# Weights large enough that attention is far from uniform, or a wrong mask would go unnoticed.
+_BERT = {**_SIZE, "max_position_embeddings": WINDOW, "initializer_range": 0.15, "pad_token_id": 1}
+_ROBERTA = {**_BERT, "max_position_embeddings": WINDOW + 2, "type_vocab_size": 1}
+_DEBERTA = {
+    **_BERT,
+    "relative_attention": True,
+    "pos_att_type": ["c2p", "p2c"],
+    "position_biased_input": False,
+    "type_vocab_size": 0,
+}
+_DEBERTA_V3 = {**_DEBERTA, "position_buckets": 16, "norm_rel_ebd": "layer_norm", "share_att_key": True}
+_IDS = dict.fromkeys(("bos_token_id", "cls_token_id"), 0) | dict.fromkeys(("eos_token_id", "sep_token_id"), 2)
+
+FAMILIES = {
+    "bert": ("bert", _BERT),
+    "roberta": ("roberta", _ROBERTA),
+    "xlm-roberta": ("xlm-roberta", _ROBERTA),
+    "deberta": ("deberta", _DEBERTA),
+    "deberta-v2": ("deberta-v2", {**_DEBERTA_V3, "conv_kernel_size": 3, "conv_act": "gelu"}),
+    "deberta-v3": ("deberta-v2", _DEBERTA_V3),
+    "distilbert": ("distilbert", {**_BERT, "hidden_dim": 48}),
+    "mpnet": ("mpnet", _ROBERTA),
+    "modernbert": ("modernbert", {**_BERT, **_IDS, "local_attention": 16}),
+    "electra": ("electra", {**_BERT, "embedding_size": 16}),
+}
+GENERIC = ("distilbert", "mpnet", "modernbert", "electra")
+TUNED = tuple(name for name in FAMILIES if name not in GENERIC)
+
+
+def tokenizer(roberta_style=False):
+    specials = {"cls": "[CLS]", "pad": "[PAD]", "sep": "[SEP]", "unk": "[UNK]", "mask": "[MASK]"}
+    words = re.findall(r"\S+", " ".join([*specials.values(), FILLER, *TOPICS, *TOPICS.values()]))
+    core = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, unk_token="[UNK]"))
+    core.normalizer, core.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.BertPreTokenizer()
+    core.post_processor = processors.TemplateProcessing(
+        single="[CLS] $A [SEP]",
+        pair="[CLS] $A [SEP] [SEP] $B [SEP]" if roberta_style else "[CLS] $A [SEP] $B:1 [SEP]:1",
+        special_tokens=[("[CLS]", 0), ("[SEP]", 2)],
+    )
+    names = {f"{role}_token": token for role, token in specials.items()}
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=core, **names)
+
+
+def save_checkpoint(folder, family, *, word_head=True, seed=0):
+    model_type, options = FAMILIES[family]
+    words = tokenizer("roberta" in family)
+    config = transformers.AutoConfig.for_model(model_type, vocab_size=len(words), **options)
+    torch.manual_seed(seed)
+    model = (transformers.AutoModelForMaskedLM if word_head else transformers.AutoModel).from_config(config)
+    for name, weight in model.named_parameters():
+        if "bias" in name or "norm" in name.lower():
+            weight.data += torch.randn_like(weight) * 0.1
+    model.save_pretrained(folder)
+    words.save_pretrained(folder)
+    return str(folder)
+
+
+def new_model(backbone, **settings):
+    checkpoint = open_checkpoint(backbone)
+    spec = recipes.with_method(Settings(backbone=backbone, **{"epochs": 2, "device": "cpu", **settings}))
+    spec = recipes.with_prompts(spec, checkpoint, ignore)
+    runtime = choose_runtime(spec, checkpoint.adapter, ignore)
+    return assemble_model(spec, load_backbone(checkpoint, runtime.device), runtime, State())
+
+
+def sentence(topic, chance, longest=12):
+    size = chance.randint(1, longest // 2)
+    words = chance.choices(TOPICS[topic].split(), k=size + 1) + chance.choices(FILLER.split(), k=size // 2)
+    chance.shuffle(words)
+    return " ".join(words)
+
+
+def toy_task(name, topics=("fruit", "tools"), *, fields=("text",), templates=(), rows=10, validation=4, longest=12):
+    chance = random.Random(name)
+
+    def examples(count):
+        labels = tuple(range(len(topics))) * count
+        return Examples(tuple(tuple(sentence(topics[i], chance, longest) for _ in fields) for i in labels), labels)
+
+    return Splits(Task(name, fields, tuple(topics), templates), examples(rows), examples(validation), examples(10))
+
+
+def toy_stream():
+    return [
+        toy_task("first"),
+        toy_task("second", ("pets", "sky", "fruit"), fields=("left", "right")),
+        toy_task("third", ("tools", "sky")),
+    ]
