@@ -99,5 +99,5 @@ def _paper_schedule(settings: Settings) -> Schedule:
 def _fast_schedule(settings: Settings, rows: int) -> Schedule:
     epochs = 6 if rows < 80 else 4 if rows < 300 else 3 if rows < 2000 else 2
     batch_size = 8 if rows < 2000 else 16
-    rate = 1e-2 if settings.prompts == "layer" else 3e-3
+    rate = 1.5e-2 if settings.prompts == "layer" else 3e-3
     return Schedule("fitted", settings.loss, epochs, batch_size, rate, head_rate=1e-4, decay="linear", keep="last")

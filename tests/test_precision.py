@@ -23,11 +23,13 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 @pytest.fixture
 def graphs(monkeypatch):
-    """Counts graphs. They are traced forward and backward, but no machine code is made for them."""
+    """Counts graphs, and fails on a break. They are traced forward and backward, but no machine code is made for them."""
     counter = CompileCounterWithBackend("aot_eager")
     real = torch.compile
     torch.compiler.reset()
-    monkeypatch.setattr(torch, "compile", lambda function, mode, **options: real(function, backend=counter, **options))
+    monkeypatch.setattr(
+        torch, "compile", lambda function, mode, **options: real(function, backend=counter, fullgraph=True, **options)
+    )
     return counter
 
 
@@ -63,10 +65,8 @@ def test_the_compiled_step_equals_the_eager_one(checkpoint, device):
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize(
-    ("family", "recipe"), [("roberta", "paper"), ("deberta", "fast"), ("deberta-v2", "paper"), ("distilbert", "fast")]
-)
-def test_every_kind_of_adapter_traces_as_one_graph(checkpoint, graphs, family, recipe):
+@pytest.mark.parametrize(("family", "recipe"), [("roberta", "paper"), ("deberta-v2", "paper"), ("distilbert", "fast")])
+def test_other_adapters_trace_as_one_graph(checkpoint, graphs, family, recipe):
     assert_compiled_equals_eager(checkpoint(family), recipe=recipe)
     assert graphs.frame_count == 1
 

@@ -21,7 +21,7 @@ Prior: TypeAlias = Float[Tensor, "classes width"]
 RIDGE_PENALTY = 2.0
 RIDGE_PENALTIES = (6.0, 2.0, 0.6, 0.2)
 ROWS_TO_CHOOSE = 300
-GUIDE_PENALTY = 100.0
+GUIDE_PENALTY = 30.0
 LOGISTIC_PENALTY = 0.03
 FOLDS = 5
 

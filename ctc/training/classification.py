@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from jaxtyping import Float, Int
 from torch import Tensor
+from torch.nn.functional import linear
 
 from ctc.backbones.layout import send
 from ctc.corpus import Batch, Rows, draw_batch
@@ -91,7 +92,7 @@ def _loss(
     drawn: Drawn,
 ) -> Float[Tensor, ""]:
     features = standardise(standardiser, batch_features(network, drawn.batch, assemble(tensors)))
-    return loss(logits(head_of(tensors), features), labels[drawn.rows]) @ drawn.weights
+    return loss(linear(features, tensors["head.weight"], tensors["head.bias"]), labels[drawn.rows]) @ drawn.weights
 
 
 def _logits(
