@@ -1,0 +1,1 @@
+"""Users' files and Python objects, as streams of text cells, and then as labelled examples."""

@@ -1,0 +1,20 @@
+"""What people call their text and label columns. Earlier groups are surer signs."""
+
+import re
+
+_TEXT = ("text texts", "sentence review comment content body message utterance query description tweet document")
+_LABEL = ("label labels", "class category target intent sentiment", "topic rating stars tag polarity")
+
+TEXT_GROUPS = tuple(frozenset(group.split()) for group in _TEXT)
+LABEL_GROUPS = tuple(frozenset(group.split()) for group in _LABEL)
+TEXT_NAMES = frozenset().union(*TEXT_GROUPS)
+LABEL_NAMES = frozenset().union(*LABEL_GROUPS)
+
+
+def fold(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def words_of(name: str) -> list[str]:
+    """`RequirementText` and `requirement_text` both give `requirement`, `text`."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
