@@ -7,7 +7,15 @@ import pytest
 import torch
 
 from benchmarks.contenders import NO_LOSSES, after_tasks, ctc_step, peft_step
-from benchmarks.workload import BATCH, PROMPT_TOKENS, batches_of_texts, new_model
+from benchmarks.workload import (
+    BATCH,
+    MINILM_SHAPE,
+    PROMPT_TOKENS,
+    batches_of_texts,
+    new_model,
+    open_backbone,
+    save_checkpoint,
+)
 
 # The first step of each kind: without s-info, and with it.
 BOTH_KINDS = (0, 7)
@@ -74,12 +82,13 @@ def test_a_step_at_task_15_against_task_2(backbone, device, race, report, recipe
         report(f"Step time at task 15 over task 2, {method}, {recipe}", growth, at_most=target)
 
 
-def test_whether_compiling_pays(backbone, device, race, report):
-    splits, model = batches_of_texts(16), partial(new_model, backbone, device=device, batch_size=BATCH)
-    contenders = {on: ctc_step(after_tasks(model(compile=on), splits, 1), splits) for on in (False, True)}
+def test_whether_compiling_pays(device, race, report, tmp_path):
+    """On MiniLM's shape, where the work between matrix products weighs most, and fusing it can gain most."""
+    backbone = open_backbone(save_checkpoint(tmp_path, **MINILM_SHAPE), device)
+    splits, model = batches_of_texts(40), partial(new_model, backbone, device=device, batch_size=BATCH)
+    contenders = {on: ctc_step(model(compile=on), splits) for on in (False, True)}
     started = perf_counter()
-    for batch in BOTH_KINDS:
-        contenders[True](batch)
-    report("Seconds spent compiling", perf_counter() - started)
-    seconds = race(contenders, 16, BOTH_KINDS)
+    contenders[True](0)
+    report("Seconds to compile one graph, MiniLM's shape", perf_counter() - started)
+    seconds = race(contenders, 40)
     report("Compiled step under fast, times the eager one's speed", seconds[False] / seconds[True])

@@ -72,6 +72,7 @@ def build_corpus(network: Network, task: Task, rows: Sequence[Row], max_length: 
     positions = _positions(lengths)
     tokens = np.stack([np.concatenate(ids), positions >= boundaries.repeat(lengths), positions], dtype=np.int32)
     starts = np.cumsum(lengths) - lengths
+    slots *= network.readout == "mask"
     return Corpus(send(tokens, device), lengths, starts, slots, torch.cat(overlaps), len(templates), cut)
 
 

@@ -9,7 +9,7 @@ ScoreTable = Sequence[Sequence[float]]
 Metric = Callable[[Sequence[int], Sequence[int]], float]
 
 
-def accuracy(truth: Sequence[int], predicted: Sequence[int]) -> float:
+def accuracy(truth: Sequence[object], predicted: Sequence[object]) -> float:
     return 100 * fmean(true == guess for true, guess in zip(truth, predicted, strict=True))
 
 

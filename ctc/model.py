@@ -10,14 +10,16 @@ from torch import Tensor
 from ctc import recipes
 from ctc.backbones.loading import Backbone, Checkpoint
 from ctc.corpus import build_corpus, cache_bytes, with_cache
-from ctc.data.task import Examples, Row, Splits, Task
+from ctc.data.task import ALL_TASKS, Examples, Row, Splits, Task
 from ctc.data.templates import check_template, for_readout
-from ctc.errors import CtcError
+from ctc.errors import CtcError, unknown
 from ctc.events import Listener, Notice, ignore
 from ctc.features import corpus_features
 from ctc.heads.linear import head_of, logits
 from ctc.methods import METHODS
 from ctc.network import Network, Prompt
+from ctc.routing.router import learn_signature
+from ctc.routing.signature import signature_tensors
 from ctc.runtime import Runtime
 from ctc.spec import Settings
 from ctc.state import LearnedTask, State
@@ -29,6 +31,8 @@ _LEAST_ROOM = 16
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
+    """A loaded model, to pass to `ctc.predict` and `ctc.evaluate`. Its fields are not public."""
+
     settings: Settings
     network: Network
     state: State
@@ -71,7 +75,7 @@ def prepare_lesson(model: Model, splits: Splits, max_length: int, notify: Listen
     train = labelled(splits.train, network.runtime.cache_bytes)
     left = network.runtime.cache_bytes - cache_bytes(train.corpus)
     validation = labelled(splits.validation, left) if splits.validation else None
-    schedule = recipes.schedule(model.settings, len(splits.train))
+    schedule = recipes.schedule(model.settings, len(splits.train), int(train.corpus.lengths.sum()))
     return Lesson(network, task, train, validation, schedule, model.settings.seed, notify)
 
 
@@ -83,8 +87,40 @@ def learn_task(model: Model, splits: Splits, notify: Listener = ignore) -> Model
         notify(Notice(f"{task.name}: texts are cut at {length} tokens, to fit the backbone's window."))
     lesson = prepare_lesson(model, splits, length, notify)
     learned = METHODS[settings.method].learn(recipes.method_options(settings), lesson, state)
-    added = LearnedTask(lesson.task, length, learned.own, learned.trained_parameters)
+    signature = learn_signature(model.network, state, splits, settings.seed, notify)
+    added = LearnedTask(
+        lesson.task, length, {**learned.own, **signature_tensors(signature)}, learned.trained_parameters
+    )
     return replace(model, state=State(learned.shared, (*state.tasks, added)))
+
+
+def task_names(state: State) -> list[str]:
+    return [learned.task.name for learned in state.tasks]
+
+
+def find_task(state: State, name: str | None) -> int:
+    """With no name, the only task."""
+    names = task_names(state)
+    if not names:
+        raise CtcError("The model has no tasks. Add one with ctc learn.")
+    if name is None and len(names) > 1:
+        raise CtcError(f"The model has several tasks. Pass --task with one of: {', '.join(names)}.")
+    if name is not None and name not in names:
+        raise unknown("task", name, names)
+    return 0 if name is None else names.index(name)
+
+
+def find_tasks(state: State, asked: str | Sequence[str] | None) -> list[int | None]:
+    """The tasks that each text is asked about. None stands for whichever it looks like."""
+    names = [asked] if isinstance(asked, str) else list(asked or ())
+    if not state.tasks or ALL_TASKS in names:
+        return [find_task(state, name) for name in task_names(state) or [ALL_TASKS]]
+    return [find_task(state, name) for name in dict.fromkeys(names)] or [None]
+
+
+def count_cut(model: Model, index: int, rows: Sequence[Row]) -> int:
+    learned = model.state.tasks[index]
+    return build_corpus(model.network, learned.task, rows, learned.max_length).cut
 
 
 def task_prompt(model: Model, index: int) -> Prompt | None:

@@ -22,6 +22,8 @@ PAPER_VALIDATION_SHOTS = 500
 # The middle one of the long benchmark's three sizes.
 LONG_SHOTS = 200
 FAST_VALIDATION_SHOTS = 50
+# Epochs are dropped, down to one, so that a task trains on about this many tokens.
+FAST_TOKENS = 230_000
 
 
 def _fill(spec: Spec, defaults: Mapping[str, Any]) -> Spec:
@@ -83,9 +85,9 @@ def with_readout(settings: Spec, backbone: Backbone) -> Spec:
     return _fill(settings, {"readout": "cls" if settings.recipe == "paper" else fast})
 
 
-def schedule(settings: Settings, rows: int) -> Schedule:
+def schedule(settings: Settings, rows: int, tokens: int) -> Schedule:
     """It depends on the amount of data, and never on which task it is."""
-    default = _paper_schedule(settings) if settings.recipe == "paper" else _fast_schedule(settings, rows)
+    default = _paper_schedule(settings) if settings.recipe == "paper" else _fast_schedule(settings, rows, tokens)
     given = {name: getattr(settings, name) for name in field_names(Schedule)}
     return replace(default, **{name: value for name, value in given.items() if value is not None})
 
@@ -96,8 +98,8 @@ def _paper_schedule(settings: Settings) -> Schedule:
     return Schedule("random", settings.loss, epochs, batch_size=8, rate=1e-4, head_rate=1e-4, decay="none", keep="best")
 
 
-def _fast_schedule(settings: Settings, rows: int) -> Schedule:
-    epochs = 6 if rows < 80 else 4 if rows < 300 else 3 if rows < 2000 else 2
+def _fast_schedule(settings: Settings, rows: int, tokens: int) -> Schedule:
+    epochs = min(6 if rows < 80 else 4 if rows < 300 else 3, max(1, round(FAST_TOKENS / tokens)))
     batch_size = 8 if rows < 2000 else 16
     rate = 1.5e-2 if settings.prompts == "layer" else 3e-3
     return Schedule("fitted", settings.loss, epochs, batch_size, rate, head_rate=1e-4, decay="linear", keep="last")

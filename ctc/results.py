@@ -27,6 +27,17 @@ class TaskReport:
 
 
 @dataclass(frozen=True)
+class WithoutNames:
+    """The final model, left to pick each test row's task. A row sent to another task counts as wrong."""
+
+    # For each task, in percent: the rows sent to it rightly, and its score.
+    routed: tuple[float, ...]
+    scores: tuple[float, ...]
+    average_routed: float
+    average: float
+
+
+@dataclass(frozen=True)
 class RunResult:
     spec: ContinualRun
     # Row i: the scores of tasks 0…i after task i, in percent.
@@ -34,6 +45,7 @@ class RunResult:
     reports: tuple[TaskReport, ...]
     versions: Mapping[str, str]
     hardware: str
+    without_names: WithoutNames | None = None
 
     @property
     def tasks(self) -> tuple[str, ...]:

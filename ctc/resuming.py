@@ -25,7 +25,7 @@ def saved_run(folder: Path) -> RunResult | None:
 
 def require_same_spec(folder: Path, saved: ContinualRun, asked: ContinualRun) -> None:
     # The data may move, as its digests show it to be the same. A default read-out waits for the weights.
-    free = {*RUNTIME_SETTINGS, "data_dir", *(() if asked.readout else ("readout",))}
+    free = {*RUNTIME_SETTINGS, "data_dir", "without_names", *(() if asked.readout else ("readout",))}
     old, new = ({**to_plain(spec), **spec.options, "options": None} for spec in (saved, asked))
     changed = [name for name in old if name in new and name not in free and old[name] != new[name]]
     if changed:

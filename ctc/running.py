@@ -1,24 +1,24 @@
 """A run is a fold of `learn_task` over its tasks. A resumed run is the same fold from a saved state."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from statistics import fmean
 from time import perf_counter
 
 from ctc import recipes
 from ctc.backbones.loading import load_backbone, open_checkpoint
-from ctc.data.catalogue import BENCHMARKS, DEMO, ORDERS
-from ctc.data.loading import load_splits
 from ctc.data.task import Splits, digest
-from ctc.errors import CtcError, look_up
 from ctc.events import Listener, Notice, TaskFinished, TaskStarted, ignore
 from ctc.metrics import METRICS
 from ctc.model import Model, answers_alike, assemble_model, learn_task, task_logits, text_length
-from ctc.results import RunResult, TaskReport, library_versions
+from ctc.results import RunResult, TaskReport, WithoutNames, library_versions
 from ctc.resuming import require_same_data, require_same_spec, saved_run
+from ctc.routing.router import route, router_of
+from ctc.routing.signature import points
+from ctc.run_tasks import load_task, named_tasks
 from ctc.runtime import choose_device, choose_runtime, describe
 from ctc.spec import ContinualRun
 from ctc.state import State
@@ -34,15 +34,14 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
     """
     folder = None if out is None else Path(out)
     spec = recipes.with_benchmark_sizes(recipes.with_method(spec))
-    names = task_names(spec)
+    sources = named_tasks(spec)
     choose_device(spec.device)
     checkpoint = open_checkpoint(spec.backbone)
     spec = recipes.with_prompts(replace(spec, backbone=checkpoint.name), checkpoint, on_event)
     runtime = choose_runtime(spec, checkpoint.adapter, on_event)
     if folder and (saved := saved_run(folder)):
         require_same_spec(folder, saved.spec, spec)
-    sizes = recipes.sizes(spec)
-    tasks = [load_splits(n, spec.data_dir, sizes, spec.test_size, seed=spec.seed, notify=on_event) for n in names]
+    tasks = [load_task(spec, name, source, on_event) for name, source in sources.items()]
     for index, splits in enumerate(tasks):
         text_length(spec, checkpoint, splits.task, index)
 
@@ -63,16 +62,15 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
             if folder:
                 save_model(folder, model, result)
             on_event(TaskFinished(result.tasks[-1], result.scores[-1][-1], result.reports[-1].seconds))
+        if spec.without_names and not result.without_names:
+            result = replace(
+                result,
+                spec=replace(result.spec, without_names=True),
+                without_names=_without_names(model, tasks, on_event),
+            )
+            if folder:
+                save_model(folder, model, result)
     return result
-
-
-def task_names(spec: ContinualRun) -> tuple[str, ...]:
-    names = ORDERS[spec.order] if spec.order else spec.tasks or tuple(DEMO)
-    for name, count in Counter(names).items():
-        look_up("task", name, {**BENCHMARKS, **DEMO})
-        if count > 1:
-            raise CtcError(f"Task '{name}' is named {count} times. Name each task once.")
-    return names
 
 
 def _taken_over(saved: RunResult, fresh: RunResult, notify: Listener) -> RunResult:
@@ -111,3 +109,16 @@ def _score(model: Model, index: int, splits: Splits, notify: Listener) -> float:
         name, label = splits.task.name, splits.task.labels[predicted[0]]
         notify(Notice(f"{name}: the model predicts '{label}' for every test row.", warning=True))
     return METRICS[splits.task.metric](splits.test.labels, predicted)
+
+
+def _without_names(model: Model, tasks: Sequence[Splits], notify: Listener) -> WithoutNames:
+    router, routed, scores = router_of(model.state), [], []
+    for index, splits in enumerate(tasks):
+        truth = splits.test.labels
+        home = [each.task == index for each in route(router, points(model.network, splits.test.rows, notify))]
+        named = task_logits(model, index, splits.test.rows, notify).argmax(dim=1).tolist()
+        # A row that went astray is given a wrong class of its own task, so that F1 counts it as an error too.
+        predicted = [guess if right else int(true == 0) for guess, right, true in zip(named, home, truth, strict=True)]
+        routed.append(100 * fmean(home))
+        scores.append(METRICS[splits.task.metric](truth, predicted))
+    return WithoutNames(tuple(routed), tuple(scores), fmean(routed), fmean(scores))

@@ -33,6 +33,8 @@ Options = Annotated[
     PlainSerializer(lambda options: dict(options)),
 ]
 
+# All tasks of a model have these in common, with its backbone and the method's options.
+MODEL_SETTINGS = ("method", "recipe", "prompts", "prompted_layers", "readout")
 # These describe the machine. A model does not keep them, and a run may resume with others.
 RUNTIME_SETTINGS = ("device", "precision", "compile", "cache_mb")
 
@@ -84,13 +86,29 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True, config=CHECKED)
+class TaskSource:
+    """A task of the user's in a run, where a bare path or id does not say enough."""
+
+    # A file, a folder of train, validation and test files, or a Hub id such as `owner/name:config`.
+    source: Location
+    name: str | None = None
+    text: Annotated[tuple[str, ...], BeforeValidator(lambda text: [text] if isinstance(text, str) else text)] = ()
+    label: str | None = None
+    validation: Location | None = None
+    test: Location | None = None
+    template: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, config=CHECKED)
 class ContinualRun(Settings):
     """A sequence of tasks and how to learn it. With neither `order` nor `tasks`, the bundled demo."""
 
     order: Annotated[int, Field(ge=1, le=7, strict=True)] | None = None
-    tasks: tuple[str, ...] = ()
+    tasks: tuple[Location | TaskSource, ...] = ()
     data_dir: Location | None = None
     test_size: Count = 7600
+    # Also score the final model without telling it each row's task.
+    without_names: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -25,8 +25,13 @@ def parse(kind: type[Record], values: Mapping[str, Any]) -> Record:
 
 
 def explain(error: ValidationError, kind: type) -> CtcError:
-    problem = error.errors()[0]
-    name = ".".join(str(part) for part in problem["loc"])
+    # Of a union's complaints, the one that got furthest in is the one that the user needs.
+    problem = max(error.errors(), key=lambda each: len(each["loc"]))
+    name = ".".join(
+        str(part) for part in problem["loc"] if str(part).replace("_", "").isalnum() and str(part) == str(part).lower()
+    )
+    if problem["type"] == "missing":
+        return CtcError(f"Setting '{name}' is missing. Add it.")
     if problem["type"] == "unexpected_keyword_argument" and len(problem["loc"]) == 1:
         return unknown("setting", name, field_names(kind))
     reason = problem["msg"].replace("Input should", "it should")

@@ -6,7 +6,7 @@ import typer
 from rich.text import Text
 
 from ctc.errors import CtcError
-from ctc_cli import listing, run
+from ctc_cli import evaluate, inspect, learn, listing, manage, predict, run, serve
 from ctc_cli.terminal import plain, stderr
 
 
@@ -14,6 +14,13 @@ def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(help="Teach one frozen text encoder classification tasks, one after another.")(lambda: None)
     app.command("run")(run.run)
+    app.command("learn")(learn.learn)
+    app.command("predict")(predict.predict)
+    app.command("eval")(evaluate.evaluate)
+    app.command("inspect")(inspect.inspect)
+    app.command("info")(manage.info)
+    app.command("forget")(manage.forget)
+    app.command("serve")(serve.serve)
     app.command("list")(listing.list_all)
     return app
 

@@ -1,5 +1,8 @@
 """Flags that several commands share."""
 
+import sys
+from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +18,9 @@ def _training(meaning: str, metavar: str, *names: str) -> Any:
 
 
 Method = Annotated[str | None, _training("infocomp (default), or another from 'ctc list'.", "NAME")]
-Backbone = Annotated[str | None, _training("A Hub name or a folder. Default: bert-base-uncased.", "NAME_OR_DIR")]
+Backbone = Annotated[
+    str | None, _training("A Hub name or a folder. Default: BERT-base for run, MiniLM for learn.", "NAME_OR_DIR")
+]
 Recipe = Annotated[str | None, _training("fast (default), or paper for the paper's own protocol.", "NAME")]
 Shots = Annotated[int | None, _training("Training examples a class.", "N")]
 Epochs = Annotated[int | None, _training("Default: set by the recipe and the amount of data.", "N")]
@@ -36,3 +41,39 @@ Compile = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The model's folder.", show_default=False)]
+LabelledFile = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx; - for stdin.", show_default=False
+    ),
+]
+Task = Annotated[str | None, option("The task. Not needed if the model has only one.", "TASK")]
+MovedBackbone = Annotated[
+    str | None, option("Where the model's backbone is, if it has moved.", "NAME_OR_DIR", panel="Machine")
+]
+
+_READING = "Reading the file (worked out if left out)"
+Texts = Annotated[
+    list[str] | None, option("The text column, by name or number. Twice for a pair.", "COL", panel=_READING)
+]
+Label = Annotated[str | None, option("The label column, by name or number.", "COL", panel=_READING)]
+Header = Annotated[
+    bool | None,
+    typer.Option(
+        "--header/--no-header", help="Whether a row names the columns.", show_default=False, rich_help_panel=_READING
+    ),
+]
+Delimiter = Annotated[str | None, option("One character, or 'tab'.", "CHAR", panel=_READING)]
+Encoding = Annotated[str | None, option("Needed unless UTF-8, UTF-16 or Windows-1252.", "NAME", panel=_READING)]
+Sheet = Annotated[str | None, option("The workbook's sheet.", "NAME", panel=_READING)]
+
+
+def pick(kind: type, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that were given and are named after fields of the dataclass `kind`."""
+    return {each.name: arguments[each.name] for each in fields(kind) if arguments.get(each.name) is not None}
+
+
+def source(file: str) -> Any:
+    return sys.stdin.buffer if file == "-" else file

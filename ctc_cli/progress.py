@@ -49,7 +49,7 @@ class _Display:
 
 
 @contextmanager
-def show_progress() -> Iterator[Listener]:
+def show_progress(*, bars_wanted: bool = True) -> Iterator[Listener]:
     console = stderr()
     with bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
@@ -59,7 +59,7 @@ def show_progress() -> Iterator[Listener]:
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
+        disable=not (bars_wanted and console.is_terminal),
         speed_estimate_period=86_400,
     ) as bar:
         yield _Display(bar)

@@ -21,10 +21,13 @@ These were four small demo tasks with model-written texts. Next, try
 
 def run(
     order: Annotated[int | None, option("One of the paper's task orders, 1 to 7.", "N")] = None,
-    tasks: Annotated[str | None, option("Tasks from 'ctc list', in order.", "A,B,…")] = None,
+    tasks: Annotated[str | None, option("In order: names from 'ctc list', files, folders or Hub ids.", "A,B,…")] = None,
     data_dir: Annotated[str | None, option("Read DIR/TASK/{train,test}.parquet, not the Hub.", "DIR")] = None,
     test_size: Annotated[int | None, option("Test rows a task, at most. Default: 7600.", "N")] = None,
     out: Annotated[Path | None, option("Save the model here after each task, and resume from it.", "DIR")] = None,
+    without_names: Annotated[
+        bool | None, typer.Option("--without-names", help="Also score with the task not given.")
+    ] = None,
     json: flags.Json = False,
     method: flags.Method = None,
     backbone: flags.Backbone = None,
@@ -43,10 +46,11 @@ def run(
     arguments = dict(locals())
     import ctc
     from ctc.overrides import gather
-    from ctc.validation import field_names, parse
+    from ctc.validation import parse
 
-    given = {name: arguments.get(name) for name in field_names(ctc.ContinualRun)}
-    spec = parse(ctc.ContinualRun, gather(ctc.ContinualRun, config, given, pairs or []))
+    spec = parse(
+        ctc.ContinualRun, gather(ctc.ContinualRun, config, flags.pick(ctc.ContinualRun, arguments), pairs or [])
+    )
     try:
         with show_progress() as listener:
             result = ctc.run(spec, out=out, on_event=listener)
@@ -86,3 +90,9 @@ def show_result(result: "RunResult") -> None:
         f"\nTrained parameters  {trained:,.0f} a task"
         f"\nTime                {duration(result.seconds)}"
     )
+    if unnamed := result.without_names:
+        scores = table("Without task names", "Routed rightly", "Score", numbers=2)
+        for name, routed, score in zip(result.tasks, unnamed.routed, unnamed.scores, strict=True):
+            scores.add_row(plain(name), f"{routed:.1f}", f"{score:.1f}")
+        scores.add_row("Average", f"{unnamed.average_routed:.1f}", f"{unnamed.average:.1f}", style="bold")
+        console.print("", scores)

@@ -1,7 +1,10 @@
 """Results go to stdout and progress to stderr. No text of the user's is ever read as markup."""
 
+import json
 import re
 import sys
+from dataclasses import asdict
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -36,3 +39,12 @@ def table(*columns: str, numbers: int = 0) -> Table:
 
 def duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
+
+
+def print_json(record: Any) -> None:
+    sys.stdout.write(json.dumps(asdict(record)) + "\n")
+
+
+def shorten(text: str, width: int) -> str:
+    line = " ".join(text[: 4 * width].split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"

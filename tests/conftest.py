@@ -1,4 +1,5 @@
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from jaxtyping import install_import_hook
 # Every annotation in ctc is checked here, shapes included. Real runs pay for none of it.
 install_import_hook("ctc", "beartype.beartype")
 
+import ctc  # noqa: E402
 from tests import tiny  # noqa: E402
 
 torch.set_num_threads(1)
@@ -45,3 +47,23 @@ def _checks_off_where_marked(request, monkeypatch):
     """The compiler cannot trace the runtime checks."""
     if request.node.get_closest_marker("unchecked"):
         monkeypatch.setattr(jaxtyping_config, "jaxtyping_disable", True)
+
+
+@pytest.fixture(scope="session")
+def quick(checkpoint):
+    """Settings under which a toy task is learned at once."""
+    return {"backbone": checkpoint(), "epochs": 1, "device": "cpu"}
+
+
+@pytest.fixture(scope="session")
+def _two_tasks(tmp_path_factory, quick):
+    folder = tmp_path_factory.mktemp("model")
+    ctc.learn(folder, tiny.toy_rows(), name="things", settings=quick)
+    ctc.learn(folder, tiny.toy_rows(("pets", "sky")), name="nature", settings=quick)
+    return folder
+
+
+@pytest.fixture
+def model(_two_tasks, tmp_path):
+    """The folder of a model that knows `things` and `nature`, to do with as the test likes."""
+    return shutil.copytree(_two_tasks, tmp_path / "model")

@@ -1,5 +1,6 @@
 """The contract of every method, then what sets each apart."""
 
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -10,7 +11,7 @@ from ctc import CtcError, recipes
 from ctc.events import ignore
 from ctc.methods import METHODS, infocomp
 from ctc.model import answers_alike, learn_task, prepare_lesson, task_logits, task_prompt
-from ctc.store.folder import load_model, save_model
+from ctc.store.folder import load, save_model
 from tests.tiny import FAMILIES, new_model, toy_stream, toy_task
 
 RECIPES = ["fast", "paper"]
@@ -39,7 +40,7 @@ def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_pat
     prompt, promised = (task_prompt(model, 1), METHODS[method].prompt_rows(recipes.method_options(model.settings), 1))
     assert (0 if prompt is None else prompt.shape[2]) == promised
     save_model(tmp_path, model)
-    assert torch.equal(first_logits(load_model(tmp_path, device="cpu")), first_logits(model))
+    assert torch.equal(first_logits(load(tmp_path, device="cpu")), first_logits(model))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -153,3 +154,27 @@ def test_a_loss_that_is_not_finite_stops_training(checkpoint):
     model = new_model(checkpoint(), recipe="paper", rate=1e30, head_rate=1e30)
     with pytest.raises(CtcError, match="stopped being finite"):
         learn_task(model, toy_stream()[0])
+
+
+def test_the_private_prompt_starts_from_a_related_task_and_from_no_other(checkpoint):
+    earlier = [toy_task("things", rows=30, validation=0), toy_task("nature", ("pets", "sky"), rows=30, validation=0)]
+    model = reduce(learn_task, earlier, new_model(checkpoint(), readout="mean"))
+
+    def donors(splits, model=model, **options):
+        lesson = prepare_lesson(model, splits, 64, ignore)
+        start = infocomp.problem(infocomp.Options(**options), lesson, model.state).objective.start["private"]
+        return [each.task.name for each in model.state.tasks if torch.equal(each.tensors["private"], start)]
+
+    related = toy_task("again", ("tools", "fruit"), rows=30)
+    assert donors(related) == ["things"]
+    assert donors(related, private_start="fresh") == []
+    assert donors(related, replace(model, state=replace(model.state, tasks=model.state.tasks[1:]))) == []
+
+
+def test_training_that_does_worse_than_the_fitted_head_is_undone(checkpoint):
+    def values(validation):
+        model = new_model(checkpoint(), method="per-task", rate=1e3)
+        return learn_task(model, toy_task("only", validation=validation)).state.tasks[0].tensors["prompt"][:, 1]
+
+    assert values(validation=0).any()
+    assert not values(validation=10).any()

@@ -10,7 +10,7 @@ import ctc
 from ctc import running
 from ctc.events import Notice, Progress, TaskStarted
 from ctc.model import task_logits
-from ctc.store.folder import load_model
+from ctc.store.folder import load
 from ctc.store.manifest import read_manifest
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -73,9 +73,9 @@ def test_a_model_gives_the_same_logits_in_a_new_process(spec, tmp_path, monkeypa
     monkeypatch.setattr(running, "save_model", lambda *given: (models.append(given[1]), save(*given)))
     ctc.run(spec, out=tmp_path)
     script = (
-        "import pathlib, sys, torch; from ctc.model import task_logits; from ctc.store.folder import load_model;"
+        "import pathlib, sys, torch; from ctc.model import task_logits; from ctc.store.folder import load;"
         "torch.set_num_threads(1);"
-        f"print(task_logits(load_model(pathlib.Path(sys.argv[1]), device='cpu'), 1, {rows}).tolist())"
+        f"print(task_logits(load(pathlib.Path(sys.argv[1]), device='cpu'), 1, {rows}).tolist())"
     )
     printed = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, check=True).stdout
     assert json.loads(printed) == task_logits(models[-1], 1, rows).tolist()
@@ -84,7 +84,7 @@ def test_a_model_gives_the_same_logits_in_a_new_process(spec, tmp_path, monkeypa
 def test_a_loss_that_is_not_finite_leaves_the_finished_tasks(spec, tmp_path):
     with pytest.raises(ctc.CtcError, match="'reviews' stopped being finite"):
         ctc.run(replace(spec, options={"s_info_weight": 1e39, "s_info_every": 1}), out=tmp_path)
-    assert [learned.task.name for learned in load_model(tmp_path).state.tasks] == ["tickets"]
+    assert [learned.task.name for learned in load(tmp_path).state.tasks] == ["tickets"]
 
 
 def test_a_model_that_predicts_one_class_gets_a_warning(spec, monkeypatch):
@@ -97,8 +97,8 @@ def test_a_model_that_predicts_one_class_gets_a_warning(spec, monkeypatch):
 def test_a_run_does_not_resume_on_changed_data(spec, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         ctc.run(spec, out=tmp_path, on_event=interrupt_at(1))
-    load = running.load_splits
-    monkeypatch.setattr(running, "load_splits", lambda *given, seed, notify: load(*given, seed=1, notify=notify))
+    original = running.load_task
+    monkeypatch.setattr(running, "load_task", lambda spec, *rest: original(replace(spec, seed=1), *rest))
     with pytest.raises(ctc.CtcError, match="rows of 'tickets' have changed"):
         ctc.run(spec, out=tmp_path)
 

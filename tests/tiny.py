@@ -1,5 +1,6 @@
 """Tiny random checkpoints of every family, and tasks that they can learn. Nothing is downloaded."""
 
+import csv
 import random
 import re
 
@@ -114,3 +115,15 @@ def toy_stream():
         toy_task("second", ("pets", "sky", "fruit"), fields=("left", "right")),
         toy_task("third", ("tools", "sky")),
     ]
+
+
+def toy_rows(topics=("fruit", "tools"), rows=20, seed=0):
+    """Pairs of a text and its label, sorted by label."""
+    chance = random.Random(seed)
+    return [(sentence(topic, chance, 20), topic) for topic in topics for _ in range(rows)]
+
+
+def write_csv(path, rows, header=("text", "label")):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path

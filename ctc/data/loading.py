@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ctc.data.catalogue import BENCHMARKS, DEMO, Benchmark
+from ctc.data.hub import from_hub
 from ctc.data.splits import Sizes, shuffled_classes, split, stratified
 from ctc.data.task import Examples, Splits, Task, select
 from ctc.errors import CtcError, first_line
@@ -54,17 +55,11 @@ def _sample(
 
 
 def _open(entry: Benchmark, part: str, data_dir: str | None) -> Any:
-    import datasets  # Slow to import, and absent from machines that only train.
-
     if data_dir is None:
-        try:
-            hub_split = entry.test_split if part == "test" else part
-            return datasets.load_dataset(entry.hub_id, entry.hub_config, split=hub_split)
-        except Exception as error:  # The Hub's clients share no base class.
-            raise CtcError(
-                f"Cannot load '{entry.hub_id}' from the Hugging Face Hub ({first_line(error)}). Check the "
-                f"connection, or pass --data-dir DIR with DIR/{entry.task.name}/train.parquet and test.parquet."
-            ) from error
+        instead = f"pass --data-dir DIR with DIR/{entry.task.name}/train.parquet and test.parquet"
+        return from_hub(entry.hub_id, entry.hub_config, entry.test_split if part == "test" else part, instead=instead)
+    import datasets
+
     path = Path(data_dir, entry.task.name, f"{part}.parquet")
     if not path.is_file():
         raise CtcError(f"{path} does not exist. --data-dir needs TASK/train.parquet and TASK/test.parquet.")

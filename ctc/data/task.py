@@ -8,6 +8,9 @@ from hashlib import sha256
 # One text for each of the task's fields.
 Row = tuple[str, ...]
 
+# Asks for every task, so no task may have this name.
+ALL_TASKS = "all"
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -30,6 +33,8 @@ class Task:
     # For each label, a few words that say what it means. Empty: the labels speak for themselves.
     label_words: tuple[str, ...] = ()
     metric: str = "accuracy"
+    # Where a user's file had its labels, so that the next file's can be found.
+    label_column: str = ""
 
 
 @dataclass(frozen=True)

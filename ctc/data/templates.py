@@ -14,7 +14,8 @@ from ctc.errors import CtcError
 from ctc.spec import Readout
 
 MASK, SEP = "[MASK]", "[SEP]"
-_MARKS = re.compile(r"(\[MASK\]|\s*\[SEP\]\s*|\{[^{}]+\})")
+# A generous bound: real text has about four.
+_CHARACTERS_A_TOKEN = 50
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,11 @@ class _Field:
 def for_readout(task: Task, readout: Readout) -> Task:
     """The task with the templates that it will be read through, spelled out so that a model keeps them.
 
-    The `cls` read-out sees bare fields, as in the paper. So does `mean`, which has no use for a mask.
+    The benchmark's templates are written for a mask. The `cls` read-out sees their bare fields instead, as in the
+    paper, and so does `mean`. A user's own template is always used.
     """
-    if task.templates and (readout == "mask" or (readout == "mean" and MASK not in task.templates[0])):
+    wanted = readout == "mask" or (readout == "mean" and MASK not in "".join(task.templates))
+    if task.templates and (wanted or not task.label_words):
         return task
     first, *others = (f"{{{field}}}" for field in task.fields)
     if readout != "mask":
@@ -71,11 +74,18 @@ def sequence(
     pieces = _parse(template, fields, tokenizer)
     room = _room(pieces, template, max_length)
     columns = [
-        tokenize([piece.lead + row[piece.index].strip() for row in rows], tokenizer)
+        tokenize([piece.lead + _trimmed(row[piece.index], max_length) for row in rows], tokenizer)
         for piece in pieces
         if isinstance(piece, _Field)
     ]
     return [_assemble(pieces, texts, room) for texts in zip(*columns, strict=True)]
+
+
+def _trimmed(text: str, max_length: int) -> str:
+    """Without the middle of a huge text, which would be tokenised only to be cut."""
+    end = _CHARACTERS_A_TOKEN * max_length
+    text = text.strip()
+    return text if len(text) <= 2 * end else f"{text[:end]} {text[-end:]}"
 
 
 def tokenize(texts: list[str], tokenizer: Any) -> list[list[int]]:
@@ -89,12 +99,18 @@ def _parse(template: str, fields: Sequence[str], tokenizer: Any) -> list[_Fixed 
     opening, between, closing = _frame(tokenizer)
     pieces: list[_Fixed | _Field] = [_Fixed(opening)]
     lead = ""
-    for part in _MARKS.split(template):
+    # A column's own name comes first, since it may itself hold braces.
+    named = [re.escape(f"{{{field}}}") for field in sorted(fields, key=len, reverse=True)]
+    marks = re.compile("(" + "|".join([*named, r"\[MASK\]", r"\s*\[SEP\]\s*", r"\{[^{}]+\}"]) + ")")
+    parts = marks.split(template)
+    for part in parts:
         if part == MASK:
+            if tokenizer.mask_token_id is None or parts.count(MASK) > 1:
+                raise CtcError(f"A template takes one {MASK} at most, and none if the backbone has no mask token.")
             pieces.append(_Fixed([tokenizer.mask_token_id], MASK))
         elif part.strip() == SEP:
             pieces.append(_Fixed(between, SEP))
-        elif _MARKS.fullmatch(part):
+        elif marks.fullmatch(part):
             if part[1:-1] not in fields:
                 raise CtcError(f"The template names {part}, but the text columns are: {', '.join(fields)}.")
             pieces.append(_Field(fields.index(part[1:-1]), lead))

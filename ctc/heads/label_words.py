@@ -1,7 +1,5 @@
 """What the backbone makes of the labels' words, before it has seen an example."""
 
-import re
-
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -13,20 +11,16 @@ from ctc.data.task import Task
 from ctc.data.templates import tokenize
 from ctc.features import corpus_features
 from ctc.network import Network
+from ctc.tables.names import words_of
 
 
 def label_directions(network: Network, task: Task, centre: Float[Tensor, " width"]) -> Float[Tensor, "classes width"]:
     """For each class, the direction in feature space in which its words grow likelier. Zero if unknown."""
-    words = task.label_words or tuple(map(_spell_out, task.labels))
+    words = task.label_words or tuple(" ".join(words_of(label)) for label in task.labels)
     if not all(words) or network.readout == "cls":
         return centre.new_zeros(len(words), len(centre))
     found = _at_the_mask(network, words, centre) if network.readout == "mask" else _as_texts(network, words)
     return pad(found - found.mean(dim=0), (0, len(centre) - found.shape[1]))
-
-
-def _spell_out(label: str) -> str:
-    """`cardArrival` and `card_arrival` both read `card arrival`."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label))).lower()
 
 
 def _as_texts(network: Network, words: tuple[str, ...]) -> Float[Tensor, "classes dim"]:

@@ -27,6 +27,7 @@ from ctc.state import State, Tensors, count_parameters
 from ctc.training.classification import Classification, Drawn, classification, draw, solve
 from ctc.training.lesson import Lesson, generator, stream
 from ctc.training.loop import Objective, Term
+from ctc.training.transfer import nearest_task
 from ctc.validation import CHECKED
 
 
@@ -42,6 +43,8 @@ class Options:
     s_info_every: Count = 8
     # Whether an old task is scored with its own copy of S, or with the latest.
     old_tasks: Literal["own", "latest"] = "own"
+    # Whether P may start as a copy of the most similar earlier task's.
+    private_start: Literal["nearest", "fresh"] = "nearest"
 
     def __post_init__(self) -> None:
         find_loss("p_info", self.p_info)
@@ -62,17 +65,25 @@ def prompt(options: Options, state: State, index: int) -> Prompt:
 
 
 def problem(options: Options, lesson: Lesson, state: State) -> Classification:
-    def fresh(name: str, rows: int) -> Prompt:
-        return new_prompt(lesson.network, rows, generator=generator(lesson, name))
-
-    shared = state.shared["shared"] if state.shared else fresh("shared", options.shared_length)
-    plain = classification(lesson, {"private": fresh("prompt", options.private_length), "shared": shared}, _assemble)
+    plain = classification(lesson, _start(options, lesson, state), _assemble)
     objective = plain.objective
     if options.private_length and options.p_info_weight:
         objective = _with_p_info(options, lesson, objective)
     if options.shared_length and options.s_info_weight and state.shared:
         objective = _with_s_info(options, lesson, objective)
     return replace(plain, objective=objective)
+
+
+def _start(options: Options, lesson: Lesson, state: State) -> Tensors:
+    def fresh(name: str, rows: int) -> Prompt:
+        return new_prompt(lesson.network, rows, generator=generator(lesson, name))
+
+    private = fresh("prompt", options.private_length)
+    shared = state.shared["shared"] if state.shared else fresh("shared", options.shared_length)
+    if options.private_start == "nearest" and options.private_length and state.tasks:
+        donor = nearest_task(lesson, state.tasks, stack(private, shared))
+        private = donor.tensors["private"] if donor else private
+    return {"private": private, "shared": shared}
 
 
 def _assemble(tensors: Tensors) -> Prompt:
@@ -134,5 +145,5 @@ INFOCOMP = Method(
     learn=learn,
     prompt=prompt,
     prompt_rows=lambda options, index: options.private_length + options.shared_length,
-    recipes={"paper": {"s_info_every": 1, "old_tasks": "latest"}},
+    recipes={"paper": {"s_info_every": 1, "old_tasks": "latest", "private_start": "fresh"}},
 )

@@ -31,5 +31,7 @@ class Method(Generic[Options]):
     prompt: Callable[[Options, State, int], Prompt | None]
     # How many rows that prompt has, known before anything is trained.
     prompt_rows: Callable[[Options, int], int]
+    # Whether later tasks need an earlier one's own tensors, which then cannot be removed.
+    builds_on_earlier: bool = False
     # Where a recipe departs from the options' defaults.
     recipes: Mapping[Recipe, Mapping[str, Any]] = field(default_factory=dict)

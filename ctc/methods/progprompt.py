@@ -76,4 +76,5 @@ PROGPROMPT = Method(
     learn=learn,
     prompt=prompt,
     prompt_rows=lambda options, index: options.prompt_length * (index + 1),
+    builds_on_earlier=True,
 )

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
+from os import PathLike
 from pathlib import Path
 
 import safetensors.torch
@@ -74,11 +75,15 @@ def read_state(folder: Path, device: torch.device) -> tuple[Manifest, State]:
                 raise CtcError(f"Cannot read {error.filename} ({error.strerror}). Restore it from a copy.") from None
 
 
-def load_model(folder: Path, *, backbone: str | None = None, device: str = "auto", notify: Listener = ignore) -> Model:
+def load(
+    model: str | PathLike[str], *, backbone: str | None = None, device: str = "auto", on_event: Listener = ignore
+) -> Model:
+    """Open a model folder and its backbone. `backbone` says where that now is, if it has moved."""
+    folder = Path(model)
     manifest, state = read_state(folder, choose_device(device))
     checkpoint = open_checkpoint(backbone or manifest.settings.backbone)
     settings = replace(manifest.settings, backbone=checkpoint.name, device=device)
-    runtime = choose_runtime(settings, checkpoint.adapter, notify)
+    runtime = choose_runtime(settings, checkpoint.adapter, on_event)
     loaded = load_backbone(checkpoint, runtime.device)
     require_same_backbone(folder, manifest, loaded)
     return assemble_model(settings, loaded, runtime, state)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ctc.features import corpus_features
-from ctc.heads.fitting import fit_heads
+from ctc.heads.fitting import Features, Labels, Prior, fit_heads
 from ctc.heads.label_words import label_directions
 from ctc.heads.linear import Head, Standardiser, fit_standardiser, logits, random_head, scaled, softening, standardise
 from ctc.network import Prompt, readout_width
@@ -32,6 +32,16 @@ class HeadStart:
     fitted: Head | None = None
 
 
+@dataclass(frozen=True)
+class Sample:
+    """Training rows, standardised, and the head that the label words suggest for them."""
+
+    features: Features
+    labels: Labels
+    prior: Prior
+    standardiser: Standardiser
+
+
 def starting_head(lesson: Lesson, prompt: Prompt) -> HeadStart:
     if lesson.schedule.head == "fitted":
         return fitted_start(lesson, prompt)
@@ -43,14 +53,19 @@ def starting_head(lesson: Lesson, prompt: Prompt) -> HeadStart:
     )
 
 
-def fitted_start(lesson: Lesson, prompt: Prompt | None) -> HeadStart:
-    network, corpus, chance = lesson.network, lesson.train.corpus, 1 / len(lesson.task.labels)
-    rows = np.sort(stream(lesson, "fit").permutation(len(corpus))[:FIT_ROWS])
-    raw = corpus_features(network, corpus, prompt, rows=rows, stage="fitting", notify=lesson.notify)
+def fitting_sample(lesson: Lesson, prompt: Prompt | None, size: int, stage: str) -> Sample:
+    network, corpus = lesson.network, lesson.train.corpus
+    rows = np.sort(stream(lesson, "fit").permutation(len(corpus))[:size])
+    raw = corpus_features(network, corpus, prompt, rows=rows, stage=stage, notify=lesson.notify)
     standardiser = fit_standardiser(raw, network.backbone.encoder.config.hidden_size, corpus.overlap.shape[1])
-    features = standardise(standardiser, raw)
     prior = label_directions(network, lesson.task, standardiser.centre)
-    best, guide = fit_heads(features, lesson.train.labels[rows], prior)
+    return Sample(standardise(standardiser, raw), lesson.train.labels[rows], prior, standardiser)
+
+
+def fitted_start(lesson: Lesson, prompt: Prompt | None) -> HeadStart:
+    sample, chance = fitting_sample(lesson, prompt, FIT_ROWS, "fitting"), 1 / len(lesson.task.labels)
+    features, standardiser = sample.features, sample.standardiser
+    best, guide = fit_heads(features, sample.labels, sample.prior)
     soft = scaled(guide, softening(logits(guide, features), chance + CONFIDENCE * (1 - chance)))
     unit = float(soft.weight.square().mean().sqrt()) / WEIGHT_SIZE or 1.0
     return HeadStart(

@@ -1,0 +1,132 @@
+"""A user's table, folder of tables or Hub data set, as a task with its splits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ctc.data.hub import from_hub
+from ctc.data.splits import Sizes, identity, split, stratified
+from ctc.data.task import ALL_TASKS, Examples, Splits, Task, select
+from ctc.errors import CtcError
+from ctc.events import Listener, Notice
+from ctc.seeds import numpy_stream
+from ctc.spec import TaskSource
+from ctc.tables.labelled import LabelledTable, in_order, label_key, read_labelled
+from ctc.tables.opening import Source
+from ctc.tables.table import Reading
+
+# Of a run's task that brings no test rows.
+TEST_SHARE = 0.2
+MAX_NAME = 200
+_SPLIT_NAMES = {"train": "train", "test": "test", "validation": "validation", "valid": "validation"}
+_SPLIT_NAMES |= {"val": "validation", "dev": "validation"}
+
+
+@dataclass(frozen=True)
+class Parts:
+    train: Source
+    validation: Source | None = None
+    test: Source | None = None
+
+
+def check_name(name: str) -> str:
+    if name == ALL_TASKS:
+        raise CtcError(f"'{ALL_TASKS}' stands for every task, so it cannot name one. Give another with --name.")
+    if not name.strip() or len(name) > MAX_NAME or not name.isprintable():
+        raise CtcError(f"A task's name needs 1 to {MAX_NAME} printable characters. Give another with --name.")
+    return name
+
+
+def default_name(source: str) -> str:
+    """A file's name without its suffix. `banking/train.csv` is named after its folder."""
+    path = Path(source)
+    if not path.exists():
+        return source
+    stem = path.resolve().name if path.is_dir() else path.stem
+    return path.resolve().parent.name if stem.lower() == "train" else stem
+
+
+def find_parts(source: TaskSource) -> Parts:
+    path = Path(source.source)
+    found: dict[str, Any]
+    if path.is_dir():
+        found = {_SPLIT_NAMES[p.stem.lower()]: p for p in sorted(path.iterdir()) if p.stem.lower() in _SPLIT_NAMES}
+    elif path.exists():
+        found = {"train": path}
+    else:
+        hub_id, _, config = source.source.partition(":")
+        found = {_SPLIT_NAMES.get(name, name): rows for name, rows in from_hub(hub_id, config or None).items()}
+        # As in GLUE: where the test labels are hidden, the validation split is the test set.
+        if "test" in found and _hidden(found["test"], source.label or "label"):
+            found["test"] = found.pop("validation", None)
+    if "train" not in found:
+        raise CtcError(f"{source.source} has no part called 'train'. Name the training file itself.")
+    return Parts(found["train"], source.validation or found.get("validation"), source.test or found.get("test"))
+
+
+def _hidden(dataset: Any, column: str) -> bool:
+    return column in dataset.column_names and dataset.unique(column) == [-1]
+
+
+def user_splits(
+    name: str,
+    parts: Parts,
+    reading: Reading,
+    template: str | None,
+    sizes: Sizes,
+    *,
+    test_size: int | None,
+    seed: int,
+    notify: Listener,
+) -> Splits:
+    """A run passes `test_size`, and then test rows are held out if there are none."""
+    table = read_labelled(parts.train, reading, notify)
+    if len(set(table.labels)) < 2:
+        raise CtcError(f"Every row of {table.name} has the label '{table.labels[0]}'. A task needs two or more.")
+    templates = () if template is None else (template,)
+    task = Task(
+        check_name(name), table.text_columns, in_order(table.labels), templates, label_column=table.label_column
+    )
+
+    def companion(source: Source | None) -> Examples:
+        if source is None:
+            return Examples()
+        other = read_labelled(
+            source, replace(reading, sheet=None), notify, like=(table.text_columns, table.label_column)
+        )
+        return _known_classes(other, task.labels, notify)
+
+    pool, validation, test = as_examples(table, task.labels), companion(parts.validation), companion(parts.test)
+    stream = numpy_stream(seed, name, "test")
+    if test_size and test:
+        test = select(test, stratified(test.labels, test_size, stream=stream))
+    elif test_size:
+        held = stratified(pool.labels, min(test_size, max(1, round(len(pool) * TEST_SHARE))), stream=stream)
+        test, pool = select(pool, held), select(pool, sorted({*range(len(pool))} - {*held}))
+        notify(Notice(f"{name}: no test file, so {len(test):,} rows are held out to test on."))
+    if not validation:
+        return split(task, pool, test, sizes, seed=seed, notify=notify)
+    tested = {*map(identity, test.rows)}
+    usable = (i for i, row in enumerate(validation.rows) if identity(row) not in tested and validation.labels[i] >= 0)
+    validation = select(validation, usable)
+    apart = Examples(test.rows + validation.rows, test.labels + validation.labels)
+    drawn = split(task, pool, apart, replace(sizes, validation_shots=0), seed=seed, notify=notify)
+    return replace(drawn, validation=validation, test=test)
+
+
+def as_examples(table: LabelledTable, labels: Sequence[str]) -> Examples:
+    """A label that is not among `labels` becomes -1."""
+    numbers = {label_key(label): number for number, label in enumerate(labels)}
+    return Examples(table.rows, tuple(numbers.get(label_key(label), -1) for label in table.labels))
+
+
+def _known_classes(table: LabelledTable, labels: Sequence[str], notify: Listener) -> Examples:
+    """Test rows of other classes count as wrong."""
+    examples = as_examples(table, labels)
+    unseen = in_order(label for label, number in zip(table.labels, examples.labels, strict=True) if number < 0)
+    if len(unseen) == len(set(table.labels)):
+        raise CtcError(f"{table.name} shares no label with the training rows. Check the file and --label.")
+    if unseen:
+        notify(Notice(f"{table.name} has labels that training lacks: {', '.join(unseen[:10])}.", warning=True))
+    return examples

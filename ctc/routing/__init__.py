@@ -1,0 +1,1 @@
+"""Tell a text's task from the text, by statistics of each task's inputs."""

@@ -1,0 +1,50 @@
+"""The tasks that a run names: the benchmark's, the demo's, users' files and Hub data sets."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from ctc import recipes
+from ctc.data.catalogue import BENCHMARKS, DEMO, ORDERS
+from ctc.data.loading import load_splits
+from ctc.data.sources import default_name, find_parts, user_splits
+from ctc.data.task import Splits
+from ctc.errors import CtcError, unknown
+from ctc.events import Listener
+from ctc.spec import ContinualRun, TaskSource
+from ctc.tables.table import Reading
+
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
+_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx")
+
+
+def named_tasks(spec: ContinualRun) -> dict[str, TaskSource | None]:
+    """Each task's name, with its source unless ctc knows it by that name. Nothing is read yet."""
+    entries = [_resolve(entry) for entry in (ORDERS[spec.order] if spec.order else spec.tasks or DEMO)]
+    for name, count in Counter(name for name, _ in entries).items():
+        if count > 1:
+            raise CtcError(f"Task '{name}' is named {count} times. Give each task a name of its own.")
+    return dict(entries)
+
+
+def _resolve(entry: str | TaskSource) -> tuple[str, TaskSource | None]:
+    if isinstance(entry, str) and (entry in BENCHMARKS or entry in DEMO):
+        return entry, None
+    source = TaskSource(source=entry) if isinstance(entry, str) else entry
+    place = source.source
+    if not (place and Path(place).exists()):
+        if place.lower().endswith(_FILE_SUFFIXES) or ("/" in place and not _HUB_ID.fullmatch(place)):
+            raise CtcError(f"{place} does not exist. Check the path.")
+        if "/" not in place:
+            raise unknown("task", place, [*BENCHMARKS, *DEMO, "a file", "a folder", "a Hub id"])
+    return source.name or default_name(place), source
+
+
+def load_task(spec: ContinualRun, name: str, source: TaskSource | None, notify: Listener) -> Splits:
+    sizes = recipes.sizes(spec)
+    if source is None:
+        return load_splits(name, spec.data_dir, sizes, spec.test_size, seed=spec.seed, notify=notify)
+    parts, reading = find_parts(source), Reading(text=source.text, label=source.label)
+    return user_splits(
+        name, parts, reading, source.template, sizes, test_size=spec.test_size, seed=spec.seed, notify=notify
+    )

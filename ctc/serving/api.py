@@ -1,0 +1,151 @@
+"""The HTTP routes. No text is ever logged."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from secrets import compare_digest
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import ValidationError
+from starlette.requests import ClientDisconnect
+
+from ctc.errors import CtcError
+from ctc.events import Listener, Notice
+from ctc.model import Model, task_names
+from ctc.serving import limits, messages
+from ctc.serving.batching import Batcher, QueueFull
+from ctc.serving.served import Served, Stamp, reloaded, serve_model, stamp
+
+_WATCH_SECONDS = 0.25
+
+
+@dataclass
+class _Live:
+    """What changes while the server runs. Only its event loop touches this."""
+
+    served: Served
+    stamp: Stamp
+    batcher: Batcher
+    reloading: asyncio.Lock
+    open_requests: int = 0
+
+
+def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, notify: Listener) -> FastAPI:
+    live = _Live(serve_model(model), loaded_at, Batcher(), asyncio.Lock())
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        workers = [asyncio.create_task(live.batcher.work()), asyncio.create_task(_watch(live, folder, notify))]
+        yield
+        for worker in workers:
+            worker.cancel()
+
+    app = FastAPI(title="ctc", version="1", lifespan=lifespan, redoc_url=None)
+    guards = [_bearer(token)] if token else []
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/tasks", dependencies=guards)
+    async def tasks() -> dict[str, list[dict[str, Any]]]:
+        known = (each.task for each in (await _current(live, folder, notify)).model.state.tasks)
+        return {"tasks": [{"name": task.name, "text_columns": task.fields, "labels": task.labels} for task in known]}
+
+    @app.post(
+        "/predict",
+        dependencies=guards,
+        response_model=messages.PredictResponse,
+        openapi_extra=messages.request_schema(),
+    )
+    async def predict(request: Request) -> JSONResponse:
+        """One prediction for each text and each task asked of it, in order."""
+        live.open_requests += 1
+        try:
+            if live.open_requests > limits.OPEN_REQUESTS:
+                raise QueueFull
+            asked = _parse(await _body(request))
+            return JSONResponse(await _predict(live.batcher, await _current(live, folder, notify), asked))
+        except CtcError as error:
+            raise HTTPException(422, str(error)) from None
+        except QueueFull:
+            raise HTTPException(503, "The queue is full. Try again shortly.", {"Retry-After": "1"}) from None
+        finally:
+            live.open_requests -= 1
+
+    return app
+
+
+def _bearer(token: str) -> Any:
+    async def check(
+        given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+    ) -> None:
+        if given is None or not compare_digest(given.credentials.encode(), token.encode()):
+            raise HTTPException(401, "Send the token as 'Authorization: Bearer TOKEN'.", {"WWW-Authenticate": "Bearer"})
+
+    return Depends(check)
+
+
+async def _watch(live: _Live, folder: Path, notify: Listener) -> None:
+    while True:
+        await asyncio.sleep(_WATCH_SECONDS)
+        await _current(live, folder, notify)
+
+
+async def _current(live: _Live, folder: Path, notify: Listener) -> Served:
+    """Checked for each request too, so that a task can be asked for the moment `ctc learn` has ended."""
+    if stamp(folder) != live.stamp:
+        async with live.reloading:
+            if (latest := stamp(folder)) != live.stamp:
+                try:
+                    live.served = await asyncio.to_thread(reloaded, folder, live.served)
+                    notify(Notice(f"Now serving: {', '.join(task_names(live.served.model.state))}."))
+                except Exception as error:  # No state of the folder may stop the server.
+                    notify(
+                        Notice(f"Still serving the earlier model, as the new one will not load: {error}", warning=True)
+                    )
+                live.stamp = latest
+    return live.served
+
+
+async def _body(request: Request) -> bytes:
+    def too_large() -> HTTPException:
+        reason = f"The body is over the limit of {limits.BODY_BYTES:,} bytes. Send fewer or shorter texts."
+        return HTTPException(413, reason)
+
+    if int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
+        raise too_large()
+    body = bytearray()
+    try:
+        async with asyncio.timeout(limits.BODY_SECONDS):
+            async for part in request.stream():
+                body += part
+                if len(body) > limits.BODY_BYTES:
+                    raise too_large()
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"The whole body did not arrive within {limits.BODY_SECONDS} seconds.") from None
+    return bytes(body)
+
+
+def _parse(body: bytes) -> messages.PredictRequest:
+    try:
+        return messages.PredictRequest.model_validate_json(body)
+    except ValidationError as error:
+        problem = max(error.errors(include_input=False), key=lambda each: len(each["loc"]))
+        if problem["type"] == "json_invalid":
+            raise HTTPException(400, f"{problem['msg']}.") from None
+        place = ".".join(str(part) for part in problem["loc"] if "[" not in str(part) and part not in ("str", "Row"))
+        raise HTTPException(422, f"{place or 'The body'}: {problem['msg']}. See /docs.") from None
+
+
+async def _predict(batcher: Batcher, served: Served, asked: messages.PredictRequest) -> dict[str, Any]:
+    if len(asked.texts or ()) > limits.REQUEST_TEXTS:
+        raise HTTPException(413, f"The batch is over the limit of {limits.REQUEST_TEXTS} texts. Split it.")
+    questions = messages.questions_of(served.model.state, messages.rows_of(asked), asked.task)
+    answers = await batcher.ask(served, [question for _, question in questions]) if questions else []
+    return messages.response([index for index, _ in questions], answers, asked.flag_below)

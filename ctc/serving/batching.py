@@ -1,0 +1,99 @@
+"""Requests that arrive while the backbone is busy are answered together in its next pass."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice, takewhile
+
+from ctc.answering import Answer, Question, answer
+from ctc.routing.router import Router
+from ctc.serving.limits import BATCH_TEXTS, QUEUE_CHARACTERS, QUEUE_TEXTS
+from ctc.serving.served import Served
+
+# Clients that were just answered send again at once. A moment's wait lets them join the next pass.
+_GATHER_SECONDS = 0.001
+_GATHER_TURNS = 20
+
+
+class QueueFull(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Job:
+    # The model that the request's task names were looked up in, even if a newer one has come since.
+    served: Served
+    questions: Sequence[Question]
+    characters: int
+    done: asyncio.Future[list[Answer]]
+
+
+class Batcher:
+    def __init__(self) -> None:
+        self._jobs: deque[_Job] = deque()
+        self._texts = self._characters = 0
+        self._arrived = asyncio.Event()
+
+    async def ask(self, served: Served, questions: Sequence[Question]) -> list[Answer]:
+        characters = sum(len(text) for question in questions for text in question.texts)
+        if self._jobs and (
+            self._texts + len(questions) > QUEUE_TEXTS or self._characters + characters > QUEUE_CHARACTERS
+        ):
+            raise QueueFull
+        job = _Job(served, questions, characters, asyncio.get_running_loop().create_future())
+        self._jobs.append(job)
+        self._texts += len(questions)
+        self._characters += characters
+        self._arrived.set()
+        return await job.done
+
+    async def work(self) -> None:
+        """Runs until cancelled. One thread does all the computing, on one copy of the backbone."""
+        with ThreadPoolExecutor(1) as thread:
+            while True:
+                await self._arrived.wait()
+                await self._gather()
+                jobs = self._take()
+                try:
+                    answers = iter(await asyncio.get_running_loop().run_in_executor(thread, _answers, jobs))
+                except Exception as error:  # Whatever it is, these requests must hear of it, and later ones be served.
+                    for job in (job for job in jobs if not job.done.cancelled()):
+                        job.done.set_exception(error)
+                    continue
+                for job in jobs:
+                    own = list(islice(answers, len(job.questions)))
+                    if not job.done.cancelled():
+                        job.done.set_result(own)
+
+    async def _gather(self) -> None:
+        for _ in range(_GATHER_TURNS):
+            waiting = self._texts
+            await asyncio.sleep(_GATHER_SECONDS)
+            if self._texts == waiting or self._texts >= BATCH_TEXTS:
+                return
+
+    def _take(self) -> list[_Job]:
+        jobs, texts = [], 0
+        for job in takewhile(lambda each: each.served is self._jobs[0].served, self._jobs):
+            jobs.append(job)
+            if (texts := texts + len(job.questions)) >= BATCH_TEXTS:
+                break
+        for job in jobs:
+            self._jobs.popleft()
+            self._characters -= job.characters
+        self._texts -= texts
+        if not self._jobs:
+            self._arrived.clear()
+        return jobs
+
+
+def _answers(jobs: Sequence[_Job]) -> list[Answer]:
+    served = jobs[0].served
+
+    def router() -> Router:
+        assert served.router
+        return served.router
+
+    return answer(served.model, router, [question for job in jobs for question in job.questions])

@@ -1,0 +1,70 @@
+"""`ctc eval`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.table import Table
+
+from ctc_cli import flags
+from ctc_cli.progress import show_progress
+from ctc_cli.terminal import plain, print_json, stdout, table
+
+if TYPE_CHECKING:
+    from ctc.evaluation import ClassScore, Evaluation
+
+_CONFUSIONS = 15
+
+
+def evaluate(
+    model: flags.ModelFolder,
+    file: flags.LabelledFile,
+    task: flags.Task = None,
+    json: flags.Json = False,
+    text: flags.Texts = None,
+    label: flags.Label = None,
+    header: flags.Header = None,
+    delimiter: flags.Delimiter = None,
+    encoding: flags.Encoding = None,
+    sheet: flags.Sheet = None,
+    backbone: flags.MovedBackbone = None,
+    device: flags.Device = None,
+) -> None:
+    """Score one task on a labelled file, class by class."""
+    arguments = dict(locals())
+    import ctc
+
+    reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
+    with show_progress() as listener:
+        loaded = ctc.load(model, backbone=backbone, device=device or "auto", on_event=listener)
+        evaluation = ctc.evaluate(loaded, flags.source(file), task=task, reading=reading, on_event=listener)
+    if json:
+        print_json(evaluation)
+    else:
+        show_evaluation(evaluation)
+
+
+def class_table(title: str, classes: Sequence["ClassScore"]) -> Table:
+    result = table(title, "Rows", "Precision", "Recall", "F1", numbers=4)
+    for each in classes:
+        result.add_row(
+            plain(each.label), f"{each.rows:,}", *(f"{v:.1f}" for v in (each.precision, each.recall, each.f1))
+        )
+    return result
+
+
+def show_evaluation(evaluation: "Evaluation") -> None:
+    console = stdout()
+    console.print(class_table("Class", evaluation.classes))
+    if evaluation.confusions:
+        confusions = table("Commonest confusions", "Predicted as", "Rows", numbers=1)
+        for each in evaluation.confusions[:_CONFUSIONS]:
+            confusions.add_row(plain(each.label), plain(each.predicted), f"{each.rows:,}")
+        console.print("", confusions)
+    if evaluation.unseen_labels:
+        unseen = ", ".join(evaluation.unseen_labels)
+        console.print("", plain(f"The model has never seen these labels, so their rows count as wrong: {unseen}"))
+    console.print(
+        f"\nAccuracy {evaluation.accuracy:.1f} and macro-F1 {evaluation.macro_f1:.1f} on {evaluation.rows:,} rows "
+        f"(majority baseline {evaluation.majority:.1f})",
+        style="bold",
+    )

@@ -1,0 +1,35 @@
+"""`ctc inspect`."""
+
+from ctc_cli import flags
+from ctc_cli.progress import show_progress
+from ctc_cli.terminal import plain, print_json, shorten, stdout, table
+
+
+def inspect(
+    file: flags.LabelledFile,
+    json: flags.Json = False,
+    text: flags.Texts = None,
+    label: flags.Label = None,
+    header: flags.Header = None,
+    delimiter: flags.Delimiter = None,
+    encoding: flags.Encoding = None,
+    sheet: flags.Sheet = None,
+) -> None:
+    """Show how a file would be read: its columns, its labels, and the rows that would be skipped."""
+    arguments = dict(locals())
+    import ctc
+
+    with show_progress(bars_wanted=False) as listener:
+        reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
+        found = ctc.inspect(flags.source(file), reading=reading, on_event=listener)
+    if json:
+        print_json(found)
+        return
+    first = table(*(f"Text: {name}" for name in found.text_columns), f"Label: {found.label_column}")
+    for row in found.first_rows:
+        first.add_row(*(plain(shorten(cell, 60)) for cell in row))
+    labels = table("Label", "Rows", numbers=1)
+    for name, count in found.labels.items():
+        labels.add_row(plain(name), f"{count:,}")
+    total = f"{found.rows:,} usable rows in {len(found.labels):,} classes; {found.skipped:,} skipped"
+    stdout().print(first, "", labels, "", total)

@@ -1,0 +1,28 @@
+"""`ctc serve`."""
+
+import os
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from ctc.errors import CtcError
+from ctc_cli import flags
+from ctc_cli.progress import show_progress
+
+
+def serve(
+    model: flags.ModelFolder,
+    host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8000,
+    backbone: flags.MovedBackbone = None,
+    device: flags.Device = None,
+) -> None:
+    """Answer over HTTP, and pick up tasks as they are learned. Set CTC_TOKEN to require a bearer token."""
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise CtcError("ctc serve needs an extra. In ctc's source folder, run: pip install '.[serve]'")
+    from ctc.serving import server
+
+    token = os.environ.get(server.TOKEN_VARIABLE)
+    with show_progress(bars_wanted=False) as listener:
+        server.serve(model, host, port, token=token, backbone=backbone, device=device or "auto", notify=listener)

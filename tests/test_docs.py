@@ -1,0 +1,71 @@
+"""What the manual shows can be run as it stands, here on a tiny backbone."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import ctc
+from ctc import learning
+from ctc.methods import METHODS
+from ctc.model import learn_task
+from ctc.validation import field_names
+from tests.command import invoke
+from tests.tiny import new_model, toy_task
+
+ROOT = Path(__file__).parent.parent
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch, checkpoint):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(learning, "DEFAULT_BACKBONE", checkpoint())
+
+
+@pytest.mark.unchecked
+@pytest.mark.usefixtures("clone")
+def test_the_guides_commands(capsys):
+    (commands,) = blocks("docs/guide.md", "sh")
+    for line in filter(None, commands.splitlines()):
+        outcome = invoke(capsys, *shlex.split(line, comments=True)[1:])
+        assert (outcome.code, bool(outcome.out)) == (0, True), f"{line}: {outcome.err}"
+    assert [task.name for task in ctc.info("model").tasks] == ["tickets"]
+
+
+@pytest.mark.unchecked
+@pytest.mark.usefixtures("clone")
+def test_the_guides_python_and_config():
+    exec(*blocks("docs/guide.md", "python"), {})
+    assert [task.name for task in ctc.info("shop").tasks] == ["tickets", "reviews"]
+    assert all(
+        Path(task.source).exists() for task in ctc.ContinualRun.from_toml(*blocks("docs/guide.md", "toml")).tasks[1:]
+    )
+
+
+def test_the_example_method_learns(checkpoint, monkeypatch):
+    names = {}
+    exec(*blocks("docs/extending.md", "python"), names)
+    for module in ("recipes", "model"):
+        monkeypatch.setattr(f"ctc.{module}.METHODS", {"warm-start": names["WARM_START"]})
+    model = learn_task(learn_task(new_model(checkpoint(), method="warm-start"), toy_task("one")), toy_task("two"))
+    assert len(model.state.tasks) == 2
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+    names = {
+        *field_names(ctc.ContinualRun),
+        *(name for method in METHODS.values() for name in field_names(method.options)),
+    }
+    assert {name for name in names if f"`{name}`" not in page} == set()
+
+
+def test_ci_runs_the_readmes_test_command():
+    assert blocks("README.md", "sh")[1].strip() in (ROOT / ".ci/run").read_text()

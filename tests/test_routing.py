@@ -1,0 +1,125 @@
+"""Answers with no task named, and for several tasks at once."""
+
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import ctc
+from ctc.routing.router import build_router, route
+from ctc.routing.signature import covariance, distances, fit_signature, typicality
+from tests.command import invoke
+from tests.tiny import toy_rows, write_csv
+
+THINGS, NATURE = ([text for text, _ in toy_rows(topics, seed=7)] for topics in [("fruit", "tools"), ("pets", "sky")])
+STRANGE = "? ? ? ? ? ? ? ? zebra zebra zebra zebra zebra zebra zebra zebra"
+
+
+def cloud(rows, shift=0.0, seed=0):
+    return torch.randn(rows, 40, generator=torch.Generator().manual_seed(seed)) * torch.linspace(0.2, 2, 40) + shift
+
+
+def test_distances_equal_mahalanobis_under_the_covariance():
+    signature, others = fit_signature(cloud(30)), cloud(5, seed=1)
+    offsets = others - signature.centre
+    expected = (offsets * torch.linalg.solve(covariance(signature), offsets.T).T).sum(dim=1)
+    assert_close(distances(signature, others), expected, rtol=1e-4, atol=1e-3)
+
+
+def test_fit_is_the_share_of_a_tasks_own_texts_that_lie_further_out():
+    fits = typicality(fit_signature(cloud(200)), cloud(4000, seed=1))
+    assert float((fits < 0.1).float().mean()) == pytest.approx(0.1, abs=0.05)
+    assert typicality(fit_signature(cloud(200)), cloud(50, shift=2.0)).max() < 0.01
+
+
+def test_confidence_is_high_between_distinct_tasks_and_even_between_twins():
+    one, twin, far = (fit_signature(cloud(200, shift, seed)) for shift, seed in [(0, 0), (0, 1), (2, 2)])
+    assert all(r.task == 0 and r.confidence > 0.9 for r in route(build_router([one, far]), cloud(50, seed=3)))
+    assert all(r.confidence < 0.6 for r in route(build_router([one, twin]), cloud(50, seed=3)))
+
+
+def routed(folder, texts):
+    return list(ctc.predict(ctc.load(folder), texts))
+
+
+def test_texts_go_to_their_task_and_get_its_answer(model):
+    predictions = routed(model, THINGS + NATURE)
+    truth = ["things"] * len(THINGS) + ["nature"] * len(NATURE)
+    assert sum(each.task == task for each, task in zip(predictions, truth, strict=True)) >= 0.9 * len(truth)
+    named = ctc.predict(ctc.load(model), [{"task": each.task, "text": each.texts[0]} for each in predictions])
+    assert [each.probabilities for each in named] == [
+        pytest.approx(each.probabilities, abs=1e-4) for each in predictions
+    ]
+
+
+def test_forgetting_a_task_restores_the_routing(model):
+    before = routed(model, THINGS)
+    ctc.learn(model, toy_rows(("fruit", "sky"), seed=3), name="third")
+    assert routed(model, THINGS) != before
+    ctc.forget(model, "third")
+    assert routed(model, THINGS) == before
+
+
+@pytest.mark.parametrize(("topics", "noticed"), [(("fruit", "tools"), True), (("pets", "sky"), False)])
+def test_learn_says_when_tasks_share_their_inputs(model, topics, noticed):
+    events = []
+    ctc.forget(model, "nature")
+    ctc.learn(model, toy_rows(topics, rows=40, seed=5), name="new", on_event=events.append)
+    assert any("pass for those of 'things'" in getattr(event, "text", "") for event in events) == noticed
+
+
+def test_a_text_that_fits_no_task_is_flagged(capsys, model, tmp_path):
+    file = write_csv(tmp_path / "new.csv", [(text,) for text in [STRANGE, *THINGS]], ("text",))
+    strange, *usual = map(
+        json.loads, invoke(capsys, "predict", model, file, "--json", "--flag-below", 0.01).out.splitlines()
+    )
+    assert strange["flagged"]
+    assert sum(each["flagged"] for each in usual) <= 4
+    assert all(0.5 <= each["task_confidence"] <= 1 for each in usual)
+    assert "Flagged" in invoke(capsys, "predict", model, file, "--flag-below", 0.01).out
+
+
+def test_a_routed_text_may_go_to_a_pair_task(tmp_path, quick):
+    pairs = [(text, text, label) for text, label in toy_rows()]
+    ctc.learn(tmp_path, pairs, name="pairs", reading=ctc.Reading(text=["1", "2"]), settings=quick)
+    assert [each.task for each in routed(tmp_path, ["apple"])] == ["pairs"]
+
+
+def test_all_tasks_share_the_lower_layers_and_answer_as_they_do_alone(model):
+    ctc.learn(model, [{"Comment": text, "label": label} for text, label in toy_rows(("sky", "tools"))], name="third")
+    loaded, tokens = ctc.load(model), []
+    lowest = loaded.network.backbone.encoder.encoder.layer[0].intermediate
+    lowest.register_forward_hook(lambda module, given, result: tokens.append(len(result)))
+    together, shared = list(ctc.predict(loaded, THINGS, task="all")), sum(tokens)
+    for place, task in enumerate(("things", "nature", "third")):
+        alone = list(ctc.predict(loaded, THINGS, task=task))
+        assert [replace(each, probabilities={}) for each in together[place::3]] == [
+            replace(each, probabilities={}) for each in alone
+        ]
+        assert [each.probabilities for each in together[place::3]] == [
+            pytest.approx(each.probabilities, abs=1e-4) for each in alone
+        ]
+    assert sum(tokens) == 4 * shared
+
+
+def test_task_can_be_repeated(capsys, model, tmp_path):
+    file = write_csv(tmp_path / "new.csv", [("apple",), ("cat",)], ("text",))
+    printed = invoke(capsys, "predict", model, file, "--task", "nature", "--task", "things", "--json").out
+    rows = [(each["index"], each["task"]) for each in map(json.loads, printed.splitlines())]
+    assert rows == [(0, "nature"), (0, "things"), (1, "nature"), (1, "things")]
+
+
+def test_a_run_can_score_without_names(tmp_path, quick):
+    topics = {"things": ("fruit", "tools"), "twin": ("fruit", "tools"), "nature": ("pets", "sky")}
+    files = [write_csv(tmp_path / f"{name}.csv", toy_rows(topics[name], 60, seed)) for seed, name in enumerate(topics)]
+    result = ctc.run(ctc.ContinualRun(tasks=files, without_names=True, **quick))
+    things, twin, nature = result.without_names.routed
+    assert (things + twin) / 2 < 75 < nature
+    assert all(
+        score <= min(named, sent)
+        for score, named, sent in zip(
+            result.without_names.scores, result.scores[-1], result.without_names.routed, strict=True
+        )
+    )

@@ -1,0 +1,204 @@
+"""A real server process on loopback, and a real HTTP client."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+import ctc
+from ctc.answering import Question
+from ctc.serving import batching, limits
+from ctc.serving.served import serve_model
+from ctc.serving.server import exposure
+from tests.command import invoke, spawn
+from tests.tiny import toy_rows
+
+TOKEN = "a-token-for-tests"
+TEXTS = [text for text, _ in toy_rows(("fruit", "tools", "pets", "sky"), 8, seed=9)]
+
+
+@contextmanager
+def serving(folder, **environment):
+    with spawn("serve", folder, "--port", 0, env={**os.environ, "OMP_NUM_THREADS": "1", **environment}) as process:
+        try:
+            url = re.search(r"http://127\.0\.0\.1:\d+", next(line for line in process.stderr if "Serving" in line))[0]
+            with httpx.Client(base_url=url, timeout=120, trust_env=False, limits=httpx.Limits()) as client:
+                yield process, client
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def client(_two_tasks, tmp_path_factory):
+    with serving(shutil.copytree(_two_tasks, tmp_path_factory.mktemp("served") / "model"), CTC_TOKEN=TOKEN) as (
+        _,
+        client,
+    ):
+        client.headers["Authorization"] = f"Bearer {TOKEN}"
+        yield client
+
+
+def predictions(client, **body):
+    return client.post("/predict", json=body).raise_for_status().json()["predictions"]
+
+
+def opened(client, headers):
+    connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=20)
+    connection.sendall(
+        f"POST /predict HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {TOKEN}\r\n{headers}\r\n\r\n".encode()
+    )
+    return connection
+
+
+def test_health_tasks_and_documentation(client):
+    assert client.get("/health").json() == {"status": "ok"}
+    assert client.get("/tasks").json()["tasks"][1] == {
+        "name": "nature",
+        "text_columns": ["1"],
+        "labels": ["pets", "sky"],
+    }
+    body = client.get("/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]
+    assert "texts" in body["content"]["application/json"]["schema"]["properties"]
+    assert "$ref" not in json.dumps(body)
+    assert client.get("/docs").status_code == 200
+
+
+def test_the_task_is_optional_and_can_be_set_for_each_row(client):
+    found = predictions(client, texts=["apple", {"text": "cat", "task": "all"}, {"text": "saw"}], task="things")
+    assert [(each["index"], each["task"]) for each in found] == [
+        (0, "things"),
+        (1, "things"),
+        (1, "nature"),
+        (2, "things"),
+    ]
+    assert {"task_confidence", "fit", "flagged"} <= predictions(client, text="apple", flag_below=0.1)[0].keys()
+    assert predictions(client, texts=[]) == []
+
+
+def test_concurrent_requests_get_the_answers_that_they_would_get_alone(client, model):
+    loaded, asked = ctc.load(model), [(text, task) for text in TEXTS for task in ("things", "nature", None)]
+    with ThreadPoolExecutor(16) as pool:
+        found = list(pool.map(lambda pair: predictions(client, text=pair[0], task=pair[1])[0], asked))
+    alone = [next(ctc.predict(loaded, [text], task=task)) for text, task in asked]
+    assert [each["probabilities"] for each in found] == [pytest.approx(each.probabilities, abs=1e-4) for each in alone]
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        (b'{"text": ', 400, "Invalid JSON"),
+        (b"\xff", 400, "Invalid JSON"),
+        ({"text": "a", "task": "thing"}, 422, "Unknown task 'thing'"),
+        ({"text": ["a", "b"], "task": "things"}, 422, "reads 1 texts"),
+        ({"text": 5}, 422, "text: Input should be"),
+        ({"txt": "a"}, 422, "txt"),
+        ({}, 422, "either 'text'"),
+        ({"texts": ["a"] * (limits.REQUEST_TEXTS + 1)}, 413, "limit of 256 texts"),
+    ],
+)
+def test_a_bad_request_names_its_cause(client, body, status, cause):
+    response = client.post("/predict", content=body if isinstance(body, bytes) else json.dumps(body))
+    assert response.status_code == status
+    assert cause in response.json()["detail"]
+
+
+def test_a_large_body_is_refused_before_it_has_all_been_sent(client):
+    with (
+        opened(client, f"Content-Length: {10**9}") as declared,
+        opened(client, "Transfer-Encoding: chunked") as chunked,
+    ):
+        chunked.sendall(f"{limits.BODY_BYTES + 1:x}\r\n".encode() + b" " * (limits.BODY_BYTES + 1) + b"\r\n")
+        assert declared.recv(12) == chunked.recv(12) == b"HTTP/1.1 413"
+
+
+def test_too_many_open_requests_get_503_and_the_server_recovers(client):
+    def status_becomes(expected):
+        return any(client.post("/predict", json={"text": "a"}).status_code == expected for _ in range(500))
+
+    stalled = [opened(client, "Content-Length: 9") for _ in range(limits.OPEN_REQUESTS + 20)]
+    assert status_becomes(503)
+    for connection in stalled:
+        connection.close()
+    assert status_becomes(200)
+
+
+@pytest.mark.parametrize("header", ["Basic x", "Bearer wrong"])
+def test_the_token_guards_all_but_health(client, header):
+    headers = {"Authorization": header}
+    assert client.post("/predict", json={"text": "a"}, headers=headers).status_code == 401
+    assert client.get("/tasks", headers=headers).status_code == 401
+    assert client.get("/health", headers=headers).status_code == 200
+
+
+def test_only_an_open_address_without_a_token_warns():
+    assert "CTC_TOKEN" in exposure("0.0.0.0", None).text
+    assert exposure("0.0.0.0", TOKEN) is exposure("127.0.0.1", None) is exposure("::1", None) is None
+
+
+def test_a_port_in_use_is_refused(capsys, client, model):
+    assert "Choose another --host or --port" in invoke(capsys, "serve", model, "--port", client.base_url.port).err
+
+
+def test_waiting_requests_share_a_pass_and_a_full_queue_refuses(model, monkeypatch):
+    served, passes, answer = serve_model(ctc.load(model)), [], batching.answer
+    monkeypatch.setattr(batching, "answer", lambda *given: passes.append(len(given[2])) or answer(*given))
+    monkeypatch.setattr(batching, "QUEUE_TEXTS", 10)
+
+    async def scenario():
+        batcher = batching.Batcher()
+        worker = asyncio.create_task(batcher.work())
+        asking = (batcher.ask(served, [Question(number % 2, ("apple",))]) for number in range(12))
+        results = await asyncio.gather(*asking, return_exceptions=True)
+        worker.cancel()
+        return results
+
+    results = asyncio.run(scenario())
+    assert passes == [10]
+    assert [each[0].task for each in results[:10]] == ["things", "nature"] * 5
+    assert all(isinstance(each, batching.QueueFull) for each in results[10:])
+
+
+def test_a_server_follows_its_model_and_finishes_its_requests_on_sigterm(model):
+    with serving(model) as (process, client), ThreadPoolExecutor(1) as pool:
+        stop = threading.Event()
+
+        def keep_asking():
+            answers = []
+            while not stop.wait(0.01):
+                answers.append(predictions(client, text="a private apple", task="nature")[0]["probabilities"])
+            return answers
+
+        asking = pool.submit(keep_asking)
+        try:
+            ctc.learn(model, toy_rows(("sky", "tools")), name="third")
+            assert predictions(client, text="saw", task="third")[0]["task"] == "third"
+            ctc.forget(model, "things")
+            assert len(client.get("/tasks").json()["tasks"]) == 2
+            (model / "manifest.json").write_text("{")
+            assert predictions(client, text="saw", task="third")[0]["task"] == "third"
+        finally:
+            stop.set()
+        answers = asking.result()
+        assert answers == [pytest.approx(answers[0], abs=1e-4)] * len(answers)
+
+        body = b'{"text": "a private apple"}'
+        with opened(client, f"Content-Length: {len(body)}\r\nExpect: 100-continue") as in_flight:
+            assert b" 100 " in in_flight.recv(100)
+            process.send_signal(signal.SIGTERM)
+            time.sleep(0.5)
+            in_flight.sendall(body)
+            assert in_flight.recv(12) == b"HTTP/1.1 200"
+        log = process.stderr.read() + process.stdout.read()
+    assert "manifest.json is damaged" in log
+    assert "private" not in log
+    assert "Traceback" not in log

@@ -1,0 +1,206 @@
+"""Whatever happens during a save, the folder holds the model from before it or from after."""
+
+import errno
+import json
+import multiprocessing
+import os
+import random
+import shutil
+import signal
+import tempfile
+import time
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import ctc
+from ctc import CtcError
+from ctc.data.task import Task
+from ctc.spec import Settings
+from ctc.state import LearnedTask, State
+from ctc.store import folder as store
+from ctc.store.files import sole_writer
+from ctc.store.manifest import MANIFEST
+from tests.tiny import toy_rows
+
+CPU, FINGERPRINT = torch.device("cpu"), "0" * 64
+SAVED = Path(__file__).parent / "saved"
+forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+
+
+def generation(number):
+    """A state whose every tensor says which save it belongs to."""
+    tasks = (
+        LearnedTask(Task(name, ("text",), ("a", "b")), 8, {name: torch.full((999,), number * 1.0)}, 1) for name in "xy"
+    )
+    return State({"shared": torch.full((999,), number * 1.0)}, tuple(tasks))
+
+
+def save(folder, state):
+    store.save_state(folder, Settings(), FINGERPRINT, state, None)
+
+
+def saved_generation(folder):
+    state = store.read_state(folder, CPU)[1]
+    (number,) = {
+        *torch.cat([state.shared["shared"], state.tasks[0].tensors["x"], state.tasks[1].tensors["y"]]).tolist()
+    }
+    return int(number)
+
+
+def keep_saving(folder, started):
+    with sole_writer(folder):
+        started.set()
+        for number in count(saved_generation(folder) + 1):
+            save(folder, generation(number))
+
+
+def start_writer(folder):
+    context = multiprocessing.get_context("fork")
+    started = context.Event()
+    writer = context.Process(target=keep_saving, args=(folder, started), daemon=True)
+    writer.start()
+    assert started.wait(30)
+    return writer
+
+
+@forks
+@pytest.mark.unchecked
+def test_kill_9_at_any_moment_leaves_a_whole_model_and_no_lock(tmp_path):
+    save(tmp_path, generation(0))
+    chance, seen = random.Random(0), [0]
+    while len(seen) < 40 or seen[-1] < 10:
+        writer = start_writer(tmp_path)
+        time.sleep(chance.uniform(0, 0.05))
+        writer.kill()
+        writer.join()
+        assert writer.exitcode == -signal.SIGKILL
+        seen.append(saved_generation(tmp_path))
+    assert seen == sorted(seen)
+    save(tmp_path, generation(-1))
+    assert len([path for path in tmp_path.iterdir() if path.name != ".lock"]) == 4
+
+
+@forks
+@pytest.mark.unchecked
+def test_a_reader_sees_whole_models_and_a_second_writer_is_refused(tmp_path):
+    save(tmp_path, generation(0))
+    writer, seen = start_writer(tmp_path), set()
+    try:
+        while len(seen) < 20 and writer.is_alive():
+            seen.add(saved_generation(tmp_path))
+        with pytest.raises(CtcError, match="Another process is writing"):
+            ctc.forget(tmp_path, "x")
+    finally:
+        writer.kill()
+    assert len(seen) == 20
+
+
+def test_a_reader_overtaken_by_a_save_reads_the_newer_model(tmp_path, monkeypatch):
+    save(tmp_path, generation(0))
+    read_manifest, saves = store.read_manifest, [generation(1)]
+
+    def overtaken(folder):
+        manifest = read_manifest(folder)
+        if saves:
+            save(folder, saves.pop())
+        return manifest
+
+    monkeypatch.setattr(store, "read_manifest", overtaken)
+    assert saved_generation(tmp_path) == 1
+
+
+@pytest.mark.parametrize("call", ["fsync", "replace"])
+def test_a_full_disk_at_any_write_leaves_the_model_before_or_after(tmp_path, monkeypatch, call):
+    real, failures = getattr(os, call), 0
+    for moment in range(9):
+        save(tmp_path, generation(0))
+        calls = count()
+
+        def failing(*arguments, calls=calls, moment=moment):
+            if next(calls) >= moment:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return real(*arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, call, failing)
+            try:
+                save(tmp_path, generation(1))
+                expected = 1
+            except CtcError:
+                expected, failures = 0, failures + 1
+        assert saved_generation(tmp_path) == expected
+        assert not list(tmp_path.glob("*.partial"))
+    assert 4 <= failures < 9
+
+
+def test_every_damaged_or_missing_file_is_refused_by_name(model):
+    for path in [model / MANIFEST, *model.glob("*.safetensors")]:
+        whole = path.read_bytes()
+        for damaged in (whole[: len(whole) // 2], b"", whole.replace(b"a", b"b", 1), None):
+            path.unlink() if damaged is None else path.write_bytes(damaged)
+            with pytest.raises(CtcError, match=path.name):
+                ctc.info(model)
+        path.write_bytes(whole)
+
+
+def test_a_newer_format_is_refused(model):
+    (model / MANIFEST).write_text(json.dumps({"format": 2}))
+    with pytest.raises(CtcError, match=r"format 2.*Upgrade"):
+        ctc.learn(model, toy_rows(), name="new")
+
+
+def test_a_backbone_may_move_but_not_change(model, checkpoint, tmp_path):
+    moved = shutil.copytree(checkpoint(), tmp_path / "moved")
+    assert next(ctc.predict(ctc.load(model, backbone=str(moved)), ["apple pear"], task="things")).label == "fruit"
+    with pytest.raises(CtcError, match="are not those that"):
+        ctc.load(model, backbone=checkpoint(seed=1))
+    with pytest.raises(CtcError, match="are not those that"):
+        ctc.learn(model, toy_rows(), name="new", settings={"backbone": checkpoint(seed=1)})
+
+
+def test_a_model_holds_no_training_text(model):
+    assert not any(word in path.read_bytes() for path in model.iterdir() for word in (b"apple", b"hammer"))
+
+
+TENSORS = st.dictionaries(
+    st.sampled_from(["head.weight", "private", "shared"]),
+    st.lists(st.floats(width=32, allow_nan=False)).map(torch.tensor),
+)
+NAMES = st.lists(st.text(), max_size=3).map(tuple)
+TASKS = st.builds(
+    LearnedTask, st.builds(Task, st.text(), NAMES, NAMES, NAMES), st.integers(1, 512), TENSORS, st.integers(0, 10**9)
+)
+
+
+def as_lists(state):
+    def listed(tensors):
+        return {name: tensor.tolist() for name, tensor in tensors.items()}
+
+    return listed(state.shared), [(replace(each, tensors={}), listed(each.tensors)) for each in state.tasks]
+
+
+@settings(max_examples=40, derandomize=True, database=None, deadline=None)
+@given(st.lists(st.builds(State, TENSORS, st.lists(TASKS, max_size=3).map(tuple)), min_size=1, max_size=3))
+def test_any_sequence_of_states_reads_back(states):
+    with tempfile.TemporaryDirectory() as folder:
+        for state in states:
+            save(Path(folder), state)
+            assert as_lists(store.read_state(Path(folder), CPU)[1]) == as_lists(state)
+
+
+@pytest.mark.parametrize("name", ["format-1-fast", "format-1-paper"])
+def test_a_model_saved_by_an_earlier_version_gives_the_same_predictions(name):
+    """Never regenerate these files. A new format adds a folder beside them."""
+    expected = json.loads((SAVED / f"{name}.json").read_text())
+    loaded = ctc.load(SAVED / name, backbone=str(SAVED / "backbone"), device="cpu")
+    for case in expected:
+        (prediction,) = ctc.predict(loaded, [case["texts"]], task=case["task"])
+        for name, value in case["expected"].items():
+            assert getattr(prediction, name) == pytest.approx(value, abs=1e-3)
+    assert len({case["task"] for case in expected}) == 3
