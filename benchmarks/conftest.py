@@ -11,7 +11,7 @@ FINDINGS = pytest.StashKey[list[str]]()
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="cpu or cuda")
-    parser.addoption("--batches", type=int, default=40, help="batches in the training benchmark")
+    parser.addoption("--batches", type=int, default=40, help="batches in the training benchmark: a multiple of 8")
 
 
 def pytest_terminal_summary(terminalreporter, config):

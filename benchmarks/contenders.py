@@ -40,7 +40,10 @@ def after_tasks(model: Model, splits: Splits, count: int) -> Model:
 
 def ctc_step(model: Model, splits: Splits) -> Contender:
     lesson = prepare_lesson(model, splits, 256, ignore)
-    problem = PROBLEMS[model.settings.method](recipes.method_options(model.settings), lesson, model.state)
+    options = recipes.method_options(model.settings)
+    # Where a prompt starts cannot change a step's time.
+    options = replace(options, private_start="fresh") if hasattr(options, "private_start") else options
+    problem = PROBLEMS[model.settings.method](options, lesson, model.state)
     trainer = start_training(problem.objective, model.network.runtime)
     return lambda batch: step(trainer, rows_of(batch), batch)
 

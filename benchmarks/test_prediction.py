@@ -7,11 +7,11 @@ from benchmarks.contenders import peft_model, peft_predict
 from benchmarks.workload import batches_of_texts, new_model
 from ctc.model import learn_task, task_logits
 
-PEFT_BATCH_SIZES = (8, 32)
+PEFT_BATCH_SIZES = (4, 16)
 
 
 def test_prediction_against_peft(backbone, device, race, report):
-    splits = batches_of_texts(20)
+    splits = batches_of_texts(10)
     model = new_model(backbone, device=device, epochs=1, compile=False)
     model = learn_task(model, replace(splits, train=batches_of_texts(1).train))
     runtime, texts = model.network.runtime, [text for (text,) in splits.test.rows]

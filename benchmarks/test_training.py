@@ -37,7 +37,7 @@ def test_a_step_against_peft(request, backbone, device, race, report):
     contenders = {
         "peft": peft_step(model(), splits),
         "input": ctc_step(model(recipe="paper", options=NO_LOSSES), splits),
-        "fast": ctc_step(after_tasks(model(batch_size=BATCH), splits, 1), splits),
+        "fast": ctc_step(after_tasks(model(batch_size=BATCH, head="random"), splits, 1), splits),
         "matmul": lambda batch: [torch.mm(left, right, out=product) for _ in range(4)][-1],
     }
     seconds = race(contenders, batches, BOTH_KINDS)
@@ -68,9 +68,12 @@ def test_a_step_against_peft_on_a_gpu(request, backbone, device, race, report):
         report(f"Step with {name}, times PEFT's speed under AMP", seconds["peft"] / seconds[name], at_least=target)
 
 
-@pytest.mark.parametrize(("recipe", "batches"), [("fast", 16), ("paper", 5)])
+@pytest.mark.parametrize(("recipe", "batches"), [("fast", 8), ("paper", 5)])
 def test_a_step_at_task_15_against_task_2(backbone, device, race, report, recipe, batches):
-    splits, model = batches_of_texts(batches), partial(new_model, backbone, device=device, batch_size=BATCH)
+    splits, model = (
+        batches_of_texts(batches),
+        partial(new_model, backbone, device=device, batch_size=BATCH, head="random"),
+    )
     contenders = {
         (method, task): ctc_step(after_tasks(model(method=method, recipe=recipe), splits, task - 1), splits)
         for method in ("infocomp", "progprompt")

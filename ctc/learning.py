@@ -13,7 +13,7 @@ from ctc.data.sources import Parts, check_name, user_splits
 from ctc.data.task import Examples, Splits
 from ctc.errors import CtcError
 from ctc.evaluation import Evaluation, judge
-from ctc.events import Listener, Notice, TaskStarted, ignore
+from ctc.events import Listener, Notice, Progress, TaskStarted, ignore
 from ctc.forgetting import without_task
 from ctc.model import Model, answers_alike, assemble_model, count_cut, learn_task, task_names, text_length
 from ctc.overrides import gather
@@ -109,6 +109,7 @@ def _open(settings: Settings, state: State, splits: Splits, notify: Listener) ->
     settings = recipes.with_prompts(replace(settings, backbone=checkpoint.name), checkpoint, notify)
     text_length(settings, checkpoint, splits.task, len(state.tasks))
     runtime = choose_runtime(settings, checkpoint.adapter, notify)
+    notify(Progress("loading the backbone", 0, 1))
     return assemble_model(settings, load_backbone(checkpoint, runtime.device), runtime, state)
 
 

@@ -74,7 +74,8 @@ def prepare_lesson(model: Model, splits: Splits, max_length: int, notify: Listen
 
     train = labelled(splits.train, network.runtime.cache_bytes)
     left = network.runtime.cache_bytes - cache_bytes(train.corpus)
-    validation = labelled(splits.validation, left) if splits.validation else None
+    wanted = splits.validation and METHODS[model.settings.method].validates
+    validation = labelled(splits.validation, left) if wanted else None
     schedule = recipes.schedule(model.settings, len(splits.train), int(train.corpus.lengths.sum()))
     return Lesson(network, task, train, validation, schedule, model.settings.seed, notify)
 

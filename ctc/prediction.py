@@ -112,6 +112,8 @@ def _text_columns(
         others = [index for index in range(len(table.columns)) if index != skip]
         columns = [column for column in profile(table, sample) if column.index != skip]
         found = others if len(others) == 1 else [choose_text(table, columns)]
+    if len(table.columns) == 1 and "no header" in table.notes and not table.name.endswith((".txt", "the input")):
+        notify(Notice(f"{table.name}: the first row is read as a text. If it names the column, pass --header."))
     if len(table.columns) > 1:
         who = table.name if task is None else model.state.tasks[task].task.name
         notify(Notice(f"{who}: text in {' and '.join(repr(table.columns[index]) for index in found)}."))

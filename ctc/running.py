@@ -11,7 +11,7 @@ from time import perf_counter
 from ctc import recipes
 from ctc.backbones.loading import load_backbone, open_checkpoint
 from ctc.data.task import Splits, digest
-from ctc.events import Listener, Notice, TaskFinished, TaskStarted, ignore
+from ctc.events import Listener, Notice, Progress, TaskFinished, TaskStarted, ignore
 from ctc.metrics import METRICS
 from ctc.model import Model, answers_alike, assemble_model, learn_task, task_logits, text_length
 from ctc.results import RunResult, TaskReport, WithoutNames, library_versions
@@ -46,6 +46,7 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
         text_length(spec, checkpoint, splits.task, index)
 
     with sole_writer(folder) if folder else nullcontext():
+        on_event(Progress("loading the backbone", 0, 1))
         backbone = load_backbone(checkpoint, runtime.device)
         spec = recipes.with_readout(spec, backbone)
         state, result = State(), RunResult(spec, (), (), library_versions(), describe(runtime))

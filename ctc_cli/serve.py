@@ -1,6 +1,8 @@
 """`ctc serve`."""
 
 import os
+import signal
+import sys
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -23,6 +25,8 @@ def serve(
         raise CtcError("ctc serve needs an extra. In ctc's source folder, run: pip install '.[serve]'")
     from ctc.serving import server
 
+    # uvicorn finishes its requests and then passes the signal on. That is an orderly end.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
     token = os.environ.get(server.TOKEN_VARIABLE)
     with show_progress(bars_wanted=False) as listener:
         server.serve(model, host, port, token=token, backbone=backbone, device=device or "auto", notify=listener)

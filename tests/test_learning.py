@@ -75,6 +75,12 @@ def test_a_refused_call_changes_nothing(model, arguments, message):
     assert ctc.info(model) == before
 
 
+def test_a_failed_first_task_leaves_no_folder(tmp_path):
+    with pytest.raises(CtcError, match="Cannot read"):
+        ctc.learn(tmp_path / "new", tmp_path / "absent.csv")
+    assert not list(tmp_path.iterdir())
+
+
 def test_progprompt_forgets_only_from_the_end(tmp_path, quick):
     for name in ("first", "second"):
         ctc.learn(tmp_path, toy_rows(), name=name, settings={**quick, "method": "progprompt"})

@@ -145,7 +145,8 @@ def test_only_an_open_address_without_a_token_warns():
     assert exposure("0.0.0.0", TOKEN) is exposure("127.0.0.1", None) is exposure("::1", None) is None
 
 
-def test_a_port_in_use_is_refused(capsys, client, model):
+def test_a_port_in_use_is_refused(capsys, client, model, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
     assert "Choose another --host or --port" in invoke(capsys, "serve", model, "--port", client.base_url.port).err
 
 
@@ -199,6 +200,7 @@ def test_a_server_follows_its_model_and_finishes_its_requests_on_sigterm(model):
             in_flight.sendall(body)
             assert in_flight.recv(12) == b"HTTP/1.1 200"
         log = process.stderr.read() + process.stdout.read()
+        assert process.wait() == 0
     assert "manifest.json is damaged" in log
     assert "private" not in log
     assert "Traceback" not in log

@@ -125,6 +125,7 @@ def test_a_workbook_with_a_title_a_margin_and_numbers(tmp_path):
     book, path = openpyxl.Workbook(), tmp_path / "reviews.xlsx"
     for row in [("Reviews",), (), (None, "Comment", "Rating"), *((None, f"text {i}", 1.0 + i % 2) for i in range(6))]:
         book.active.append(row)
+    book.active["F6"] = "check"
     book.save(path)
     assert read(path) == [(f"text {i}", str(1 + i % 2)) for i in range(6)]
     book.create_sheet("Notes").append(("read me",))

@@ -33,5 +33,7 @@ class Method(Generic[Options]):
     prompt_rows: Callable[[Options, int], int]
     # Whether later tasks need an earlier one's own tensors, which then cannot be removed.
     builds_on_earlier: bool = False
+    # Whether `learn` reads the validation rows. If not, they are not encoded for it.
+    validates: bool = True
     # Where a recipe departs from the options' defaults.
     recipes: Mapping[Recipe, Mapping[str, Any]] = field(default_factory=dict)

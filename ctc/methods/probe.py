@@ -28,4 +28,5 @@ PROBE = Method(
     learn=learn,
     prompt=lambda options, state, index: None,
     prompt_rows=lambda options, index: 0,
+    validates=False,
 )

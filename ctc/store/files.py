@@ -38,8 +38,11 @@ def _sync_folder(folder: Path) -> None:
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
-    """The system drops the lock when its process ends, so a killed writer blocks nobody."""
-    lock = FileLock(folder / LOCK, timeout=0)
+    """The system drops the lock when its process ends, so a killed writer blocks nobody.
+
+    A folder that was made here, and that nothing was saved to, is removed again.
+    """
+    lock, made = FileLock(folder / LOCK, timeout=0), not folder.exists()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -50,4 +53,8 @@ def sole_writer(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        with suppress(OSError):
+            if made and [path.name for path in folder.iterdir()] == [LOCK]:
+                (folder / LOCK).unlink()
+                folder.rmdir()
         lock.release()

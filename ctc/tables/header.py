@@ -11,20 +11,24 @@ from ctc.tables.table import SAMPLE_ROWS, Line, Table, filled
 _TITLE_ROWS = 10
 
 
-def with_header(name: str, lines: Iterator[Line], header: bool | None, expected: Collection[str]) -> Table:
-    """`expected` holds names that would show a row to be the header."""
+def with_header(
+    name: str, lines: Iterator[Line], header: bool | None, expected: Collection[str], *, grid: bool = False
+) -> Table:
+    """`expected` holds names that would show a row to be the header.
+
+    In a `grid`, cells cannot slip into the wrong column, so those beyond the table are only notes in its margin.
+    """
     sample = list(islice(lines, SAMPLE_ROWS))
     rows = [line for line in sample if filled(line.cells)]
-    width = Counter(len(line.cells) for line in reversed(rows)).most_common(1)[0][0] if rows else 1
+    widths = Counter(len(line.cells) for line in reversed(rows)) or Counter([1])
+    width = max(widths) if grid else widths.most_common(1)[0][0]
     found = None if header is False else _find(rows, {*map(fold, expected)}, forced=bool(header))
     if found is None:
-        return Table(name, _names([""] * width), _padded(chain(sample, lines), width), ("no header",))
-    # Cells beyond the header's last name count only if the rows agree on them.
-    named = max(index for index, cell in enumerate(found.cells, start=1) if cell.strip())
-    columns = _names([*found.cells, *[""] * width][: max(width, named)])
+        return Table(name, _names([""] * width), _padded(chain(sample, lines), width, grid), ("no header",))
+    columns = _names([*found.cells, *[""] * (width - len(found.cells) if grid else 0)])
     below = (line for line in chain(sample, lines) if line.number > found.number)
     notes = (f"header on line {found.number}",) if found is not rows[0] else ()
-    return Table(name, columns, _padded(below, len(columns)), notes)
+    return Table(name, columns, _padded(below, len(columns), grid), notes)
 
 
 def _find(rows: Sequence[Line], expected: Collection[str], *, forced: bool) -> Line | None:
@@ -94,9 +98,9 @@ def _names(cells: Sequence[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _padded(lines: Iterator[Line], width: int) -> Iterator[Line]:
+def _padded(lines: Iterator[Line], width: int, grid: bool) -> Iterator[Line]:
     for number, cells in lines:
-        if (not cells and width > 1) or filled(cells[width:]):
+        if (not cells and width > 1) or (filled(cells[width:]) and not grid):
             yield Line(number, cells)
         else:
             yield Line(number, [*cells, *[""] * width][:width])

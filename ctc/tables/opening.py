@@ -98,7 +98,7 @@ def _from_file(
         return records.from_parquet(name, file)
     if binary:
         sheet, lines = records.sheet_lines(name, file, reading.sheet, stack)
-        return _noted(with_header(name, lines, reading.header, expected), f"sheet {sheet}")
+        return _noted(with_header(name, lines, reading.header, expected, grid=True), f"sheet {sheet}")
     encoding = reading.encoding or detect_encoding(name, file)
     suffix = Path(name).suffix.lower()
     if suffix == ".json" and head.lstrip().startswith(b"[") and encoding == "utf_8":

@@ -25,6 +25,7 @@ def from_records(name: str, records: Numbered) -> Table:
 
 
 def _as_mapping(record: Any) -> dict[str, Any]:
+    record = record.tolist() if hasattr(record, "tolist") else record
     if isinstance(record, list | tuple):
         return {str(number): cell for number, cell in enumerate(record, start=1)}
     if not isinstance(record, Mapping):
