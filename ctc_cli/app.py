@@ -1,5 +1,6 @@
 """The entry point: the commands, and errors as short messages."""
 
+import io
 import sys
 
 import typer
@@ -26,6 +27,9 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label that the terminal cannot show must not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app()(prog_name="ctc")
     except CtcError as error:

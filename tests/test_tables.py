@@ -202,6 +202,8 @@ def test_unclear_columns_are_listed_with_the_flag():
         ("", {}, "has no rows"),
         ("text,label\n", {}, "has no rows"),
         ("just one\ncolumn of\nplain text\n", {}, "has one column"),
+        ("id,label\n1,a\n2,b\n3,a\n4,b\n", {}, "which column .* is the text"),
+        ("text,shop,label\none text,1,\nand another,1,\n", {}, "both a text and a label"),
         (CLEAN, {"text": "body"}, "no column 'body'.*'text', 'label'"),
         (CLEAN, {"text": "label", "label": "text"}, "looks like free text"),
         (CLEAN, {"text": "text", "label": "text"}, "chosen twice"),
@@ -211,7 +213,7 @@ def test_unclear_columns_are_listed_with_the_flag():
         (b"PK\x03\x04 half a workbook", {}, "Cannot read"),
         (b"PAR1 half a file", {}, "Cannot read"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_bad_files_get_a_cause_and_a_fix(saved, content, reading, message):
     with pytest.raises(CtcError, match=message):

@@ -18,6 +18,7 @@ class Profile:
     length: float
     # The share of cells that read like language: letters, with spaces or in a script that needs none.
     prose: float
+    has_letters: bool
 
 
 def find_column(table: Table, name: str) -> int | None:
@@ -42,7 +43,15 @@ def profile(table: Table, lines: Sequence[Line]) -> list[Profile]:
     rows = [line.cells for line in lines if len(line.cells) == len(table.columns)]
     columns = ([text for row in rows if (text := row[index].strip())] for index in range(len(table.columns)))
     return [
-        Profile(index, name, len(cells), len({*map(fold, cells)}), fmean(map(len, cells)), fmean(map(_is_prose, cells)))
+        Profile(
+            index,
+            name,
+            len(cells),
+            len({*map(fold, cells)}),
+            fmean(map(len, cells)),
+            fmean(map(_is_prose, cells)),
+            any(map(str.isalpha, "".join(cells[:100]))),
+        )
         for index, (name, cells) in enumerate(zip(table.columns, columns, strict=True))
         if cells
     ]
@@ -64,7 +73,7 @@ def choose_text(table: Table, columns: Sequence[Profile]) -> int:
     # Beside a real text, names and categories of a few words are no rivals.
     rivals = [c for c in prose if c.length == longest or not (_repeats(c) or c.length < min(20, longest / 2))]
     named = _named(columns, TEXT_GROUPS[:1], exact=True) or rivals or _named(columns, TEXT_GROUPS)
-    return _only(table, named or [c for c in columns if len(columns) == 1], columns, "text")
+    return _only(table, named or [c for c in columns if len(columns) == 1 and c.has_letters], columns, "text")
 
 
 def choose_label(table: Table, columns: Sequence[Profile]) -> int:

@@ -11,6 +11,7 @@ from ctc.data.task import Row
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 from ctc.tables.columns import choose_label, choose_text, find_column, profile, require_column
+from ctc.tables.names import LABEL_NAMES, fold, words_of
 from ctc.tables.opening import Source, open_table
 from ctc.tables.table import SAMPLE_ROWS, Line, Reading, Table, filled, text_columns
 
@@ -36,7 +37,7 @@ class LabelledTable:
 
 def label_key(label: str) -> str:
     """What spellings of one label share. `01` stays apart from `1`: such codes are names, not numbers."""
-    key = unicodedata.normalize("NFC", label).strip().casefold()
+    key = unicodedata.normalize("NFKC", label).replace("\0", "").strip().casefold()
     return re.sub(r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$", r"\1\2", key)
 
 
@@ -106,6 +107,11 @@ def _choose(table: Table, lines: Sequence[Line], reading: Reading, fields: Seque
         if label is None and not any(column.prose > 0.5 for column in columns):
             label = choose_label(table, columns)
         texts = [choose_text(table, [column for column in others if column.index != label])]
+    if label is None:
+        empty = {*range(len(table.columns))} - {column.index for column in columns}
+        if not any(fold(column.name) in LABEL_NAMES for column in columns):
+            # Better to hear that the label column is empty than to learn some other column.
+            label = next((i for i in sorted(empty) if LABEL_NAMES & {*words_of(table.columns[i])}), None)
     if label is None:
         rest = [column for column in columns if column.index not in texts]
         label = rest[0].index if len(rest) == 1 else choose_label(table, rest)
