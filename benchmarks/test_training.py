@@ -21,11 +21,13 @@ from benchmarks.workload import (
 BOTH_KINDS = (0, 7)
 
 
-def linear_flops(config, splits):
-    """The least that the linear layers need: two products a weight, for all layers but the last."""
-    tokens = sum(len(row[0].split()) + 2 + PROMPT_TOKENS for row in splits.train.rows)
+def product_flops(config, splits):
+    """The least that the matrix products need, forward and backward, in all layers but the last."""
+    lengths = [len(row[0].split()) + 2 + PROMPT_TOKENS for row in splits.train.rows]
     weights = 4 * config.hidden_size**2 + 2 * config.hidden_size * config.intermediate_size
-    return tokens * (config.num_hidden_layers - 1) * weights * 2 * 2
+    # A frozen weight takes part in two products, and attention has six.
+    multiplications = sum(2 * n * weights + 6 * n * n * config.hidden_size for n in lengths)
+    return 2 * multiplications * (config.num_hidden_layers - 1)
 
 
 def test_a_step_against_peft(request, backbone, device, race, report):
@@ -42,7 +44,7 @@ def test_a_step_against_peft(request, backbone, device, race, report):
     }
     seconds = race(contenders, batches, BOTH_KINDS)
     limit = batches * 4 * 2 * left.numel() * right.shape[1] / seconds["matmul"]
-    reached = linear_flops(backbone.checkpoint.config, splits) / seconds["input"]
+    reached = product_flops(backbone.checkpoint.config, splits) / seconds["input"]
     report("PEFT's step, examples a second", batches * BATCH / seconds["peft"])
     report("Matrix-multiply limit, GFLOP/s", limit / 1e9)
     report("Step with input prompts, times PEFT's speed", seconds["peft"] / seconds["input"], at_least=1.8)

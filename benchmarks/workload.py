@@ -50,7 +50,9 @@ def open_backbone(folder: str, device: str) -> Backbone:
 
 
 def new_model(backbone: Backbone, **values: Any) -> Model:
-    settings = recipes.with_prompts(recipes.with_method(Settings(**values)), backbone.checkpoint, ignore)
+    settings = recipes.with_prompts(
+        recipes.with_method(Settings(backbone=backbone.checkpoint.name, **values)), backbone.checkpoint, ignore
+    )
     return assemble_model(settings, backbone, choose_runtime(settings, backbone.checkpoint.adapter, ignore), State())
 
 
