@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 import torch
+from einops import reduce
 from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import pad
@@ -99,7 +100,7 @@ def cache_bytes(corpus: Corpus) -> int:
 
 def passes(network: Network, corpus: Corpus, rows: Rows, prompt_rows: int = 0) -> Iterator[Rows]:
     """The rows in groups of similar length, each in ascending order."""
-    sizes = (corpus.lengths + prompt_rows).reshape(-1, corpus.views).sum(axis=1)[rows]
+    sizes = reduce(corpus.lengths + prompt_rows, "(rows views) -> rows", "sum", views=corpus.views)[rows]
     order = np.argsort(sizes, kind="stable")
     budget = _PASS_TOKENS.get(network.runtime.device.type, _PASS_TOKENS["other"])
     edges = np.flatnonzero(np.diff(np.cumsum(sizes[order]) // budget)) + 1
