@@ -32,4 +32,6 @@ def types(session: nox.Session) -> None:
 @nox.session
 def benchmarks(session: nox.Session) -> None:
     install(session, "bench")
-    session.run("pytest", "benchmarks", "--benchmark-columns=median,rounds", *session.posargs)
+    # Contenders share one heap. If glibc gave memory back after each, the next would pay to fault it in again.
+    keep_memory = {"MALLOC_TRIM_THRESHOLD_": str(2**33), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+    session.run("pytest", "benchmarks", "--benchmark-columns=median,rounds", *session.posargs, env=keep_memory)

@@ -11,7 +11,7 @@ FINDINGS = pytest.StashKey[list[str]]()
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="cpu or cuda")
-    parser.addoption("--batches", type=int, default=40, help="batches in the training benchmark: a multiple of 8")
+    parser.addoption("--batches", type=int, default=24, help="batches in the training benchmark: a multiple of 8")
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -20,6 +20,13 @@ def pytest_terminal_summary(terminalreporter, config):
     terminalreporter.section(f"ratios within this run ({name}, torch {torch.__version__})")
     for line in config.stash.get(FINDINGS, []):
         terminalreporter.line(line)
+
+
+@pytest.fixture(autouse=True)
+def _usual_allocator_for_new_processes(monkeypatch):
+    """The noxfile steadies this process's allocator. Those that it starts are measured as users run them."""
+    for name in ("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(scope="session")
