@@ -1,5 +1,6 @@
 """The `ctc` command, in this process or in a new one."""
 
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ def invoke(capsys, *arguments):
     return Outcome(stopped.value.code, *capsys.readouterr())
 
 
-def spawn(*arguments, **options):
+def spawn(*arguments, environment=(), **options):
+    # Tests run side by side, and threads that compete for a core are very slow.
+    options["env"] = {**os.environ, "OMP_NUM_THREADS": "1", **dict(environment)}
     command = [sys.executable, "-m", "ctc_cli", *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)

@@ -130,9 +130,9 @@ def test_a_pair_task_finds_its_columns_again(tmp_path, quick):
     ctc.learn(tmp_path, rows, name="pairs", reading=ctc.Reading(text=["a {b}", "c"], label="kind"), settings=quick)
     loaded = ctc.load(tmp_path)
     assert ctc.evaluate(loaded, rows).accuracy > 90
-    assert next(ctc.predict(loaded, [("apple", "the pear")])).label == "fruit"
+    assert next(ctc.predict(loaded, [("apple", "the pear")], task="pairs")).label == "fruit"
     with pytest.raises(CtcError, match="lacks the task's columns"):
-        next(ctc.predict(loaded, ["one text"]))
+        next(ctc.predict(loaded, ["one text"], task="pairs"))
 
 
 def test_probabilities_are_calibrated_on_labels_that_cannot_be_learned(tmp_path, quick):

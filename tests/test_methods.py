@@ -29,8 +29,9 @@ def accuracy(model, index, splits):
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("method", METHODS)
 def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_path, method, recipe):
-    quicker = {"epochs": 6, "head_rate": 5e-2, "readout": "mean"} if recipe == "paper" else {}
-    start = new_model(checkpoint(), method=method, recipe=recipe, **quicker)
+    # A random encoder moves little of a text into its first token or its mask.
+    quicker = {"epochs": 6, "head_rate": 5e-2} if recipe == "paper" else {}
+    start = new_model(checkpoint(), method=method, recipe=recipe, readout="mean", **quicker)
     weights = {name: weight.clone() for name, weight in start.network.backbone.encoder.state_dict().items()}
     stream = [toy_task("first", rows=20), toy_task("second", ("pets", "sky"), rows=20)]
     model = reduce(learn_task, stream, start)

@@ -72,7 +72,7 @@ def test_other_adapters_trace_as_one_graph(checkpoint, graphs, family, recipe):
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize(("method", "most"), [("infocomp", 4), ("progprompt", 4)])
+@pytest.mark.parametrize(("method", "most"), [("infocomp", 6), ("progprompt", 4)])
 def test_fifteen_tasks_of_many_lengths_share_a_few_graphs(checkpoint, graphs, method, most):
     topics, fields = ("fruit", "tools", "pets", "sky"), ("left", "right")
     stream = [

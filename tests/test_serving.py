@@ -2,15 +2,15 @@
 
 import asyncio
 import json
-import os
 import re
+import select
 import shutil
 import signal
 import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
@@ -29,7 +29,7 @@ TEXTS = [text for text, _ in toy_rows(("fruit", "tools", "pets", "sky"), 8, seed
 
 @contextmanager
 def serving(folder, **environment):
-    with spawn("serve", folder, "--port", 0, env={**os.environ, "OMP_NUM_THREADS": "1", **environment}) as process:
+    with spawn("serve", folder, "--port", 0, environment=environment) as process:
         try:
             url = re.search(r"http://127\.0\.0\.1:\d+", next(line for line in process.stderr if "Serving" in line))[0]
             with httpx.Client(base_url=url, timeout=120, trust_env=False, limits=httpx.Limits()) as client:
@@ -122,14 +122,11 @@ def test_a_large_body_is_refused_before_it_has_all_been_sent(client):
 
 
 def test_too_many_open_requests_get_503_and_the_server_recovers(client):
-    def status_becomes(expected):
-        return any(client.post("/predict", json={"text": "a"}).status_code == expected for _ in range(500))
-
-    stalled = [opened(client, "Content-Length: 9") for _ in range(limits.OPEN_REQUESTS + 20)]
-    assert status_becomes(503)
-    for connection in stalled:
-        connection.close()
-    assert status_becomes(200)
+    with ExitStack() as stack:
+        stalled = [stack.enter_context(opened(client, "Content-Length: 9")) for _ in range(limits.OPEN_REQUESTS + 1)]
+        (refused,), _, _ = select.select(stalled, [], [], 25)
+        assert refused.recv(12) == b"HTTP/1.1 503"
+    assert any(client.post("/predict", json={"text": "a"}).status_code == 200 for _ in range(500))
 
 
 @pytest.mark.parametrize("header", ["Basic x", "Bearer wrong"])
