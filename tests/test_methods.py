@@ -30,10 +30,10 @@ def accuracy(model, index, splits):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_path, method, recipe):
     # A random encoder moves little of a text into its first token or its mask.
-    quicker = {"epochs": 6, "head_rate": 5e-2} if recipe == "paper" else {}
+    quicker = {"epochs": 3, "head_rate": 5e-2} if recipe == "paper" else {}
     start = new_model(checkpoint(), method=method, recipe=recipe, readout="mean", **quicker)
     weights = {name: weight.clone() for name, weight in start.network.backbone.encoder.state_dict().items()}
-    stream = [toy_task("first", rows=20), toy_task("second", ("pets", "sky"), rows=20)]
+    stream = [toy_task("first"), toy_task("second", ("pets", "sky"), rows=80, validation=20, longest=30)]
     model = reduce(learn_task, stream, start)
     assert accuracy(model, 1, stream[1]) >= 0.75
     assert not start.state.tasks
