@@ -1,20 +1,25 @@
 """Texts to labels: for a named task, for several, or for the task that each text looks like."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from jaxtyping import Float
+from torch import Tensor
 
 from ctc.corpus import build_corpus, with_cache
 from ctc.data.task import Row, Task
 from ctc.events import ignore
 from ctc.features import corpus_features
 from ctc.heads.linear import head_of, logits
-from ctc.model import Model, task_prompt
+from ctc.model import Model, is_prompted, task_logits, task_prompt
 from ctc.routing.router import Route, Router, route
 from ctc.routing.signature import points
 from ctc.state import LearnedTask
+
+# A task, some rows, and their logits.
+_Scored = tuple[int, Sequence[Row], Float[Tensor, "rows classes"]]
 
 
 @dataclass(frozen=True)
@@ -81,23 +86,30 @@ def _reading(learned: LearnedTask) -> tuple[str, int]:
 
 def _probabilities(model: Model, asked: Sequence[tuple[int, Row]]) -> dict[tuple[int, Row], list[float]]:
     """Tasks that read alike share one pass through the lower layers."""
-    network, groups = model.network, defaultdict[tuple[str, int], dict[int, list[Row]]](dict)
+    groups = defaultdict[tuple[str, int], dict[int, list[Row]]](dict)
     readings = [_reading(learned) for learned in model.state.tasks]
     for task, row in asked:
         groups[readings[task]].setdefault(task, []).append(row)
-    found: dict[tuple[int, Row], list[float]] = {}
-    for by_task in groups.values():
-        first = model.state.tasks[next(iter(by_task))]
-        rows = [*dict.fromkeys(row for each in by_task.values() for row in each)]
-        corpus, places = (
-            build_corpus(network, first.task, rows, first.max_length),
-            {row: i for i, row in enumerate(rows)},
-        )
-        if len(by_task) > 1:
-            corpus = with_cache(network, corpus, network.runtime.cache_bytes, ignore)
-        for task, wanted in by_task.items():
-            chosen = np.unique([places[row] for row in wanted])
-            features = corpus_features(network, corpus, task_prompt(model, task), rows=chosen)
-            chances = logits(head_of(model.state.tasks[task].tensors), features).cpu().double().softmax(dim=1)
-            found |= {(task, rows[place]): each for place, each in zip(chosen, chances.tolist(), strict=True)}
-    return found
+    return {
+        (task, row): chances
+        for by_task in groups.values()
+        for task, rows, scores in (_prompted if is_prompted(model) else _one_by_one)(model, by_task)
+        for row, chances in zip(rows, scores.cpu().double().softmax(dim=1).tolist(), strict=True)
+    }
+
+
+def _prompted(model: Model, by_task: Mapping[int, Sequence[Row]]) -> Iterator[_Scored]:
+    network, first = model.network, model.state.tasks[next(iter(by_task))]
+    rows = [*dict.fromkeys(row for each in by_task.values() for row in each)]
+    places = {row: place for place, row in enumerate(rows)}
+    corpus = build_corpus(network, first.task, rows, first.max_length)
+    if len(by_task) > 1:
+        corpus = with_cache(network, corpus, network.runtime.cache_bytes, ignore)
+    for task, wanted in by_task.items():
+        chosen = np.unique([places[row] for row in wanted])
+        features = corpus_features(network, corpus, task_prompt(model, task), rows=chosen)
+        yield task, [rows[place] for place in chosen], logits(head_of(model.state.tasks[task].tensors), features)
+
+
+def _one_by_one(model: Model, by_task: Mapping[int, Sequence[Row]]) -> Iterator[_Scored]:
+    return ((task, rows, task_logits(model, task, rows)) for task, rows in by_task.items())

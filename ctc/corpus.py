@@ -70,7 +70,7 @@ def build_corpus(network: Network, task: Task, rows: Sequence[Row], max_length: 
         overlaps.append(overlap(network, texts))
         cut += sum(any(text.cut for text in row) for row in by_row)
     lengths, boundaries, slots = np.array(shapes, dtype=np.int64).T
-    positions = _positions(lengths)
+    positions = token_positions(lengths)
     tokens = np.stack([np.concatenate(ids), positions >= boundaries.repeat(lengths), positions], dtype=np.int32)
     starts = np.cumsum(lengths) - lengths
     slots *= network.readout == "mask"
@@ -127,13 +127,13 @@ def _texts(corpus: Corpus, rows: Rows) -> Int[np.ndarray, " texts"]:
     return (rows[:, None] * corpus.views + np.arange(corpus.views)).ravel()
 
 
-def _positions(lengths: Int[np.ndarray, " texts"]) -> Int[np.ndarray, " tokens"]:
+def token_positions(lengths: Int[np.ndarray, " texts"]) -> Int[np.ndarray, " tokens"]:
     return np.arange(lengths.sum()) - (np.cumsum(lengths) - lengths).repeat(lengths)
 
 
 def _token_indices(corpus: Corpus, texts: Int[np.ndarray, " texts"]) -> Int[Tensor, " tokens"]:
     lengths = corpus.lengths[texts]
-    return send(corpus.starts[texts].repeat(lengths) + _positions(lengths), corpus.tokens.device)
+    return send(corpus.starts[texts].repeat(lengths) + token_positions(lengths), corpus.tokens.device)
 
 
 @torch.no_grad()

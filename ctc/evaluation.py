@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from ctc.data.sources import as_examples
-from ctc.data.task import Row
+from ctc.data.task import Row, Task
 from ctc.events import Listener, Notice, ignore
 from ctc.metrics import accuracy
 from ctc.model import Model, find_task, task_logits
@@ -67,11 +67,14 @@ def compare(truth: Sequence[str], predicted: Sequence[str], known: Sequence[str]
 
 
 def judge(model: Model, index: int, rows: Sequence[Row], truth: Sequence[str], notify: Listener) -> Evaluation:
-    labels = model.state.tasks[index].task.labels
-    predicted = [labels[number] for number in task_logits(model, index, rows, notify).argmax(dim=1).tolist()]
+    task, predicted = model.state.tasks[index].task, task_logits(model, index, rows, notify).argmax(dim=1).tolist()
+    notice_one_label(task, truth, predicted, notify)
+    return compare(truth, [task.labels[number] for number in predicted], task.labels)
+
+
+def notice_one_label(task: Task, truth: Sequence[object], predicted: Sequence[int], notify: Listener) -> None:
     if len({*predicted}) == 1 < len({*truth}):
-        notify(Notice(f"The model predicts '{predicted[0]}' for every row.", warning=True))
-    return compare(truth, predicted, labels)
+        notify(Notice(f"{task.name}: the model predicts '{task.labels[predicted[0]]}' for every row.", warning=True))
 
 
 def evaluate(

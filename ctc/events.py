@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+# The stage that every method but `probe` has. Its losses are a task's learning curve.
+TRAINING = "training"
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -27,13 +30,22 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class EpochFinished:
+    stage: str
+    # The mean training loss over each of a few equal parts of the epoch.
+    losses: tuple[float, ...]
+    # On the validation rows, where epochs are chosen by them.
+    score: float | None
+
+
+@dataclass(frozen=True)
 class TaskFinished:
     task: str
     score: float
     seconds: float
 
 
-Event = Notice | TaskStarted | Progress | TaskFinished
+Event = Notice | TaskStarted | Progress | EpochFinished | TaskFinished
 Listener = Callable[[Event], None]
 
 

@@ -1,12 +1,16 @@
 """What a head sees of a row: its read-out, then the overlap of its fields."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import torch
 from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
 
-from ctc.corpus import Batch, Corpus, Rows, draw_batch, passes
+from ctc.corpus import Batch, Corpus, Rows, build_corpus, draw_batch, passes
+from ctc.data.task import Row, Task
 from ctc.events import Listener, Progress, ignore
 from ctc.network import Network, Prompt, input_rows, read
 
@@ -41,3 +45,16 @@ def corpus_features(
         done += len(group)
         notify(Progress(stage, done, len(chosen)))
     return features
+
+
+def sentence_vectors(
+    network: Network, depth: int, rows: Sequence[Row], max_length: int, stage: str, notify: Listener
+) -> Float[Tensor, "rows dim"]:
+    """The mean state after `depth` layers. Fields are run together, so that they do not give the task away."""
+    checkpoint, lower = network.backbone.checkpoint, replace(network, readout="mean", split=0, depth=depth)
+    bare, length = (
+        Task("bare", ("text",), (), ("{text}",)),
+        min(max_length, checkpoint.adapter.window(checkpoint.config)),
+    )
+    corpus = build_corpus(lower, bare, [(" ".join(row),) for row in rows], length)
+    return corpus_features(lower, corpus, None, stage=stage, notify=notify)

@@ -17,7 +17,7 @@ from ctc.store.manifest import read_manifest
 
 
 def forget(model: str | PathLike[str], task: str, *, on_event: Listener = ignore) -> None:
-    """Delete the task's prompt, head and labels. No other task's answers change."""
+    """Delete the task's own tensors, labels and kept examples. A prompt method's other answers do not change."""
     folder = Path(model)
     read_manifest(folder)  # Before the lock, which would make the folder.
     with sole_writer(folder):
@@ -27,8 +27,8 @@ def forget(model: str | PathLike[str], task: str, *, on_event: Listener = ignore
     if count_parameters(state.shared):
         on_event(
             Notice(
-                f"What '{task}' taught the shared prompt S stays there, and in the prompts of later tasks. It is "
-                "trained vectors and no text. To be rid of that too, learn the other tasks into a new model."
+                f"What '{task}' taught the shared prompt or weights stays there, and in what later tasks learned. "
+                "It is trained vectors and no text. To be rid of that too, learn the other tasks into a new model."
             )
         )
 
@@ -38,7 +38,7 @@ def without_task(settings: Settings, state: State, name: str) -> State:
     later = task_names(state)[index + 1 :]
     if later and METHODS[settings.method].builds_on_earlier:
         raise CtcError(
-            f"Under {settings.method}, later tasks ({', '.join(later)}) are scored with the prompt of '{name}', "
+            f"Under {settings.method}, later tasks ({', '.join(later)}) are scored with what '{name}' learned, "
             "so it cannot be removed. Forget those first, the newest first."
         )
     tasks = state.tasks[:index] + state.tasks[index + 1 :]

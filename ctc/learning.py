@@ -19,14 +19,14 @@ from ctc.model import Model, answers_alike, assemble_model, count_cut, learn_tas
 from ctc.overrides import gather
 from ctc.runtime import choose_device, choose_runtime
 from ctc.spec import MODEL_SETTINGS, Settings
-from ctc.state import State
+from ctc.state import State, kept_examples
 from ctc.store.files import sole_writer
 from ctc.store.folder import holds_model, read_state, require_same_backbone, save_model
 from ctc.tables.opening import Source
 from ctc.tables.table import AS_FOUND, Reading
 from ctc.validation import parse
 
-# Several times quicker than BERT-base, and better on short texts.
+# Several times quicker than BERT-base.
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -42,6 +42,8 @@ class LearnReport:
     held_out: Evaluation | None
     test: Evaluation | None
     seconds: float
+    # Training texts that the model now holds. Only the methods that replay keep any.
+    kept_examples: int = 0
 
 
 def learn(
@@ -68,7 +70,7 @@ def learn(
     name = check_name(Path(str(data)).stem if name is None else name)
     given = gather(Settings, None, settings or {}, ())
     device = choose_device(parse(Settings, given).device)
-    holds_model(folder)
+    holds_model(folder)  # Refuses a folder of other files, before the lock would add one to it.
     with sole_writer(folder):
         manifest, state = read_state(folder, device) if holds_model(folder) else (None, State())
         chosen = _settings(folder, manifest.settings if manifest else None, given)
@@ -85,7 +87,7 @@ def learn(
         after = learn_task(before, splits, on_event)
         save_model(folder, after)
     if not all(answers_alike(before, after, index) for index in range(len(state.tasks))):
-        on_event(Notice("Earlier tasks use the latest shared prompt, so their answers may change.", warning=True))
+        on_event(Notice("Earlier tasks share what this one has trained, so their answers may change.", warning=True))
     return _report(after, splits, started, on_event)
 
 
@@ -93,15 +95,20 @@ def _settings(folder: Path, stored: Settings | None, given: Mapping[str, Any]) -
     if stored is None:
         return recipes.with_method(parse(Settings, {"backbone": DEFAULT_BACKBONE, **given}))
     fixed = {name: getattr(stored, name) for name in MODEL_SETTINGS}
-    asked = {**given, **given.get("options", {})}
-    for name, value in {**fixed, **stored.options}.items():
+    _require_unchanged(folder, fixed, given)
+    options = {**stored.options, **given.get("options", {})}
+    chosen = recipes.with_method(parse(Settings, {"backbone": stored.backbone, **given, **fixed, "options": options}))
+    _require_unchanged(folder, stored.options, chosen.options)
+    return chosen
+
+
+def _require_unchanged(folder: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+    for name, value in stored.items():
         if asked.get(name, value) != value:
             raise CtcError(
                 f"All tasks of {folder} use {name}={value}, so this one cannot use {asked[name]}. "
                 "Leave the setting out, or learn into a new folder."
             )
-    options = {**stored.options, **given.get("options", {})}
-    return recipes.with_method(parse(Settings, {"backbone": stored.backbone, **given, **fixed, "options": options}))
 
 
 def _open(settings: Settings, state: State, splits: Splits, notify: Listener) -> Model:
@@ -129,4 +136,5 @@ def _report(model: Model, splits: Splits, started: float, notify: Listener) -> L
         held_out=scored(splits.validation),
         test=scored(splits.test),
         seconds=perf_counter() - started,
+        kept_examples=kept_examples(model.state.tasks[index]),
     )

@@ -1,4 +1,4 @@
-"""A model: one frozen backbone, one method, and the tasks learned so far."""
+"""A model: one backbone, one method, and the tasks learned so far."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +8,10 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ctc import recipes
-from ctc.backbones.loading import Backbone, Checkpoint
+from ctc.backbones.loading import Backbone, Checkpoint, load_backbone, open_checkpoint
 from ctc.corpus import build_corpus, cache_bytes, with_cache
 from ctc.data.task import ALL_TASKS, Examples, Row, Splits, Task
-from ctc.data.templates import check_template, for_readout
+from ctc.data.templates import check_template, for_readout, run_together
 from ctc.errors import CtcError, unknown
 from ctc.events import Listener, Notice, ignore
 from ctc.features import corpus_features
@@ -21,9 +21,9 @@ from ctc.network import Network, Prompt
 from ctc.routing.router import learn_signature
 from ctc.routing.signature import signature_tensors
 from ctc.runtime import Runtime
-from ctc.spec import Settings
-from ctc.state import LearnedTask, State
-from ctc.training.lesson import Labelled, Lesson
+from ctc.spec import Readout, Settings
+from ctc.state import LearnedTask, State, kept_examples
+from ctc.training.lesson import Exam, Labelled, Lesson
 
 # Input prompts that leave a text fewer tokens than this are refused.
 _LEAST_ROOM = 16
@@ -41,11 +41,16 @@ class Model:
 def assemble_model(settings: Settings, backbone: Backbone, runtime: Runtime, state: State) -> Model:
     """`settings` must have been through `recipes.with_method` and `recipes.with_prompts`."""
     settings = recipes.with_readout(settings, backbone)
-    assert settings.prompts
-    assert settings.readout
     depth = backbone.checkpoint.adapter.depth(backbone.checkpoint.config)
     split = depth - (settings.prompted_layers or depth)
-    return Model(settings, Network(backbone, runtime, settings.prompts, settings.readout, split, depth), state)
+    named = METHODS[settings.method].second_encoder
+    second = load_backbone(open_checkpoint(named(recipes.method_options(settings))), runtime.device) if named else None
+    network = Network(backbone, runtime, settings.prompts or "input", settings.readout or "cls", split, depth, second)
+    return Model(settings, network, state)
+
+
+def _as_read(settings: Settings, task: Task, readout: Readout) -> Task:
+    return for_readout(task, readout) if settings.task_known else run_together(task)
 
 
 def text_length(settings: Settings, checkpoint: Checkpoint, task: Task, index: int) -> int:
@@ -59,25 +64,28 @@ def text_length(settings: Settings, checkpoint: Checkpoint, task: Task, index: i
             f"backbone's {window}. Use shorter prompts, or layer prompts, which add no tokens."
         )
     length = min(settings.max_length, room)
-    readout = settings.readout or ("cls" if settings.recipe == "paper" else "mask")
-    for template in for_readout(task, readout).templates:
+    readout = settings.readout or ("mask" if settings.prompts and settings.recipe == "fast" else "cls")
+    for template in _as_read(settings, task, readout).templates:
         check_template(template, task.fields, checkpoint.tokenizer, length)
     return length
 
 
 def prepare_lesson(model: Model, splits: Splits, max_length: int, notify: Listener) -> Lesson:
-    network, task = model.network, for_readout(splits.task, model.network.readout)
+    network, settings = model.network, model.settings
+    task = _as_read(settings, splits.task, network.readout)
 
     def labelled(examples: Examples, bound: int) -> Labelled:
         corpus = with_cache(network, build_corpus(network, task, examples.rows, max_length), bound, notify)
-        return Labelled(corpus, torch.tensor(examples.labels, device=network.runtime.device))
+        return Labelled(corpus, torch.tensor(examples.labels, device=network.runtime.device), examples.rows)
 
     train = labelled(splits.train, network.runtime.cache_bytes)
     left = network.runtime.cache_bytes - cache_bytes(train.corpus)
-    wanted = splits.validation and METHODS[model.settings.method].validates
+    wanted = splits.validation and METHODS[settings.method].validates
     validation = labelled(splits.validation, left) if wanted else None
-    schedule = recipes.schedule(model.settings, len(splits.train), int(train.corpus.lengths.sum()))
-    return Lesson(network, task, train, validation, schedule, model.settings.seed, notify)
+    schedule = recipes.schedule(settings, len(splits.train), int(train.corpus.lengths.sum()))
+    return Lesson(
+        network, task, train, validation, schedule, settings.seed, bool(settings.task_known), max_length, notify
+    )
 
 
 def learn_task(model: Model, splits: Splits, notify: Listener = ignore) -> Model:
@@ -92,18 +100,27 @@ def learn_task(model: Model, splits: Splits, notify: Listener = ignore) -> Model
     added = LearnedTask(
         lesson.task, length, {**learned.own, **signature_tensors(signature)}, learned.trained_parameters
     )
-    return replace(model, state=State(learned.shared, (*state.tasks, added)))
+    if kept := kept_examples(added):
+        notify(Notice(f"{task.name}: {settings.method} keeps {kept:,} training texts in the model.", warning=True))
+    revised = (
+        replace(old, tensors={**old.tensors, **new}) for old, new in zip(state.tasks, learned.revised, strict=True)
+    )
+    return replace(model, state=State(learned.shared, (*(revised if learned.revised else state.tasks), added)))
 
 
 def task_names(state: State) -> list[str]:
     return [learned.task.name for learned in state.tasks]
 
 
+def _required_names(state: State) -> list[str]:
+    if not state.tasks:
+        raise CtcError("The model has no tasks. Add one with ctc learn.")
+    return task_names(state)
+
+
 def find_task(state: State, name: str | None) -> int:
     """With no name, the only task."""
-    names = task_names(state)
-    if not names:
-        raise CtcError("The model has no tasks. Add one with ctc learn.")
+    names = _required_names(state)
     if name is None and len(names) > 1:
         raise CtcError(f"The model has several tasks. Pass --task with one of: {', '.join(names)}.")
     if name is not None and name not in names:
@@ -113,15 +130,18 @@ def find_task(state: State, name: str | None) -> int:
 
 def find_tasks(state: State, asked: str | Sequence[str] | None) -> list[int | None]:
     """The tasks that each text is asked about. None stands for whichever it looks like."""
-    names = [asked] if isinstance(asked, str) else list(asked or ())
-    if not state.tasks or ALL_TASKS in names:
-        return [find_task(state, name) for name in task_names(state) or [ALL_TASKS]]
-    return [find_task(state, name) for name in dict.fromkeys(names)] or [None]
+    known, names = _required_names(state), [asked] if isinstance(asked, str) else list(asked or ())
+    return [find_task(state, name) for name in dict.fromkeys(known if ALL_TASKS in names else names)] or [None]
 
 
 def count_cut(model: Model, index: int, rows: Sequence[Row]) -> int:
     learned = model.state.tasks[index]
     return build_corpus(model.network, learned.task, rows, learned.max_length).cut
+
+
+def is_prompted(model: Model) -> bool:
+    """Whether a task is just a prompt and a head on the frozen backbone."""
+    return METHODS[model.settings.method].score is None
 
 
 def task_prompt(model: Model, index: int) -> Prompt | None:
@@ -131,8 +151,19 @@ def task_prompt(model: Model, index: int) -> Prompt | None:
 def task_logits(
     model: Model, index: int, rows: Sequence[Row], notify: Listener = ignore
 ) -> Float[Tensor, "rows classes"]:
-    learned = model.state.tasks[index]
+    """For a caller who names the task: the logits of its classes alone."""
+    return contested_logits(model, index, rows, notify)[:, : len(model.state.tasks[index].task.labels)]
+
+
+def contested_logits(
+    model: Model, index: int, rows: Sequence[Row], notify: Listener = ignore
+) -> Float[Tensor, "rows classes"]:
+    """The logits of the task's classes, then those of other tasks' if the method has one head for all."""
+    learned, settings = model.state.tasks[index], model.settings
     corpus = build_corpus(model.network, learned.task, rows, learned.max_length)
+    if score := METHODS[settings.method].score:
+        exam = Exam(model.network, index, rows, corpus, bool(settings.task_known), settings.loss, notify)
+        return score(recipes.method_options(settings), exam, model.state)
     stage = f"scoring {learned.task.name}"
     features = corpus_features(model.network, corpus, task_prompt(model, index), stage=stage, notify=notify)
     return logits(head_of(learned.tensors), features)
@@ -140,6 +171,8 @@ def task_logits(
 
 def answers_alike(before: Model, after: Model, index: int) -> bool:
     """Whether every tensor on which task `index` depends is unchanged, so that its score is too."""
+    if not is_prompted(after):
+        return False
     old, new = (_dependencies(model, index) for model in (before, after))
     return len(old) == len(new) and all(map(torch.equal, old, new))
 

@@ -27,6 +27,8 @@ class Network:
     # The first layer that a prompt can change. Those below it depend on the text alone.
     split: int
     depth: int
+    # Another frozen encoder, for a method that needs one.
+    second: Backbone | None = None
 
 
 def input_rows(network: Network, prompt: Prompt | None) -> int:

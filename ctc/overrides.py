@@ -1,7 +1,7 @@
 """Settings from a TOML file, flags and `key=value` pairs. Each overrides those before it."""
 
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +14,42 @@ _RIVALS = {"order": "tasks", "tasks": "order", "shots": "train_size", "train_siz
 
 def gather(kind: type, config: Path | None, flags: Mapping[str, Any], pairs: Sequence[str]) -> dict[str, Any]:
     """Values for the spec class `kind`. A key that is none of its fields is one of the method's options."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    return merge(kind, (read_toml(config) if config else {}, given, dict(map(_pair, pairs))))
+
+
+def merge(kind: type, sources: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     options: dict[str, Any] = {}
-    given = {name: value for name, value in flags.items() if value is not None}
-    for source in (_read(config) if config else {}, given, dict(map(_pair, pairs))):
+    for source in map(flatten, sources):
         merged = {name: value for name, value in merged.items() if _RIVALS.get(name) not in source}
         for name, value in source.items():
-            if name == "options" and isinstance(value, dict):
-                options |= value
-            elif name in field_names(kind) and name != "options":
-                merged[name] = value
-            else:
-                options[name.removeprefix("options.")] = value
+            (merged if name in field_names(kind) and name != "options" else options)[name] = value
     if isinstance(merged.get("tasks"), str):
         merged["tasks"] = [name.strip() for name in merged["tasks"].split(",")]
     return {**merged, "options": options} if options else merged
 
 
-def _read(config: Path) -> dict[str, Any]:
+def flatten(source: Mapping[str, Any]) -> dict[str, Any]:
+    """With the method's options beside the other settings."""
+    flat: dict[str, Any] = {}
+    for name, value in source.items():
+        flat |= value if name == "options" and isinstance(value, dict) else {name.removeprefix("options."): value}
+    return flat
+
+
+def spelled(settings: Mapping[str, Any]) -> str:
+    """As `--set` takes them."""
+    return " ".join(f"{name}={_spelled(value)}" for name, value in settings.items())
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(each if isinstance(each, str) else each["name"] or each["source"] for each in value)
+    return f"{value:g}" if isinstance(value, float) else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def read_toml(config: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(config.read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -1,5 +1,6 @@
 """The two recipes: what each fills in where a spec says `None`."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from ctc.losses import find_loss
 from ctc.methods import METHODS
 from ctc.spec import ContinualRun, Settings
 from ctc.training.lesson import Schedule
+from ctc.training.loop import WARM_UP_SHARE
 from ctc.validation import field_names, parse, to_plain
 
 Spec = TypeVar("Spec", bound=Settings)
@@ -24,6 +26,10 @@ LONG_SHOTS = 200
 FAST_VALIDATION_SHOTS = 50
 # Epochs are dropped, down to one, so that a task trains on about this many tokens.
 FAST_TOKENS = 230_000
+# Authors' schedules are for 115,000 rows. Under `fast` a small task gets more epochs, until it has this many steps.
+FAST_LEAST_STEPS = 100
+FAST_MOST_EPOCHS = 20
+LONG_EPOCHS = ((20, 300), (200, 150), (1000, 40))
 
 
 def _fill(spec: Spec, defaults: Mapping[str, Any]) -> Spec:
@@ -36,7 +42,7 @@ def method_options(settings: Settings) -> Any:
     for name in settings.options:
         owners = [other for other, entry in METHODS.items() if name in field_names(entry.options)]
         if name not in own and owners:
-            raise CtcError(f"Setting '{name}' belongs to {' and '.join(owners)}, not {settings.method}. Remove it.")
+            raise CtcError(f"Setting '{name}' belongs to {', '.join(owners)}, not {settings.method}. Remove it.")
         if name not in own:
             raise unknown("setting", name, [*own, *field_names(settings)])
     return parse(method.options, {**method.recipes.get(settings.recipe, {}), **settings.options})
@@ -45,7 +51,20 @@ def method_options(settings: Settings) -> Any:
 def with_method(settings: Spec) -> Spec:
     """Check what needs neither data nor a backbone, and spell out the method's options."""
     find_loss("loss", settings.loss)
-    return replace(settings, options=to_plain(method_options(settings)))
+    options, method = method_options(settings), METHODS[settings.method]
+    for name in _given(settings, method.refuses):
+        raise CtcError(f"Setting '{name}' does not apply to {settings.method}. Remove it.")
+    if settings.task_known not in (None, *method.task_known):
+        raise CtcError(
+            f"{settings.method} needs each row's task, so 'task_known' cannot be false. "
+            "To let ctc guess the task from the text, pass --without-names."
+        )
+    return _fill(replace(settings, options=to_plain(options)), {"task_known": method.task_known[0]})
+
+
+def _given(settings: Settings, names: tuple[str, ...]) -> list[str]:
+    """Those of `names` that ask for something. --no-compile does not."""
+    return [name for name in names if getattr(settings, name) not in (None, False, getattr(Settings, name))]
 
 
 def with_benchmark_sizes(spec: ContinualRun) -> ContinualRun:
@@ -62,7 +81,12 @@ def sizes(settings: Settings) -> Sizes:
 
 
 def with_prompts(settings: Spec, checkpoint: Checkpoint, notify: Listener) -> Spec:
-    adapter, family = checkpoint.adapter, checkpoint.config.model_type
+    adapter, family, method = checkpoint.adapter, checkpoint.config.model_type, METHODS[settings.method]
+    for name in _given(settings, method.ignores):
+        notify(Notice(f"Setting '{name}' does not apply to {settings.method}, and has no effect.", warning=True))
+    method.check(method_options(settings), checkpoint)
+    if "prompts" in method.refuses:
+        return replace(settings, compile=False)
     if not adapter.takes_layer_prompts:
         if settings.prompts == "layer":
             raise CtcError(f"{family} has no adapter for layer prompts. Use --set prompts=input, or a BERT.")
@@ -81,20 +105,35 @@ def with_prompts(settings: Spec, checkpoint: Checkpoint, notify: Listener) -> Sp
 
 def with_readout(settings: Spec, backbone: Backbone) -> Spec:
     """Without a trained masked-word head the mask slot means little, as in sentence encoders."""
+    if "readout" in METHODS[settings.method].refuses:
+        return settings
     fast = "mean" if backbone.word_model is None else "mask"
     return _fill(settings, {"readout": "cls" if settings.recipe == "paper" else fast})
 
 
 def schedule(settings: Settings, rows: int, tokens: int) -> Schedule:
     """It depends on the amount of data, and never on which task it is."""
+    given = {name: value for name in field_names(Schedule) if (value := getattr(settings, name, None)) is not None}
+    if authors := METHODS[settings.method].schedule:
+        return _authors_schedule(settings, replace(authors, **given), rows)
     default = _paper_schedule(settings) if settings.recipe == "paper" else _fast_schedule(settings, rows, tokens)
-    given = {name: getattr(settings, name) for name in field_names(Schedule)}
-    return replace(default, **{name: value for name, value in given.items() if value is not None})
+    return replace(default, **given)
+
+
+def _paper_epochs(settings: Settings, otherwise: int) -> int:
+    return next((epochs for shots, epochs in LONG_EPOCHS if settings.shots and settings.shots <= shots), otherwise)
+
+
+def _authors_schedule(settings: Settings, authors: Schedule, rows: int) -> Schedule:
+    if settings.recipe == "paper":
+        return replace(authors, epochs=settings.epochs or _paper_epochs(settings, authors.epochs))
+    batches = math.ceil(rows / authors.batch_size)
+    epochs = settings.epochs or max(authors.epochs, min(FAST_MOST_EPOCHS, math.ceil(FAST_LEAST_STEPS / batches)))
+    return replace(authors, epochs=epochs, warm_up=min(authors.warm_up, math.ceil(WARM_UP_SHARE * batches * epochs)))
 
 
 def _paper_schedule(settings: Settings) -> Schedule:
-    shots = settings.shots or PAPER_TRAIN_SIZE
-    epochs = 300 if shots <= 20 else 150 if shots <= 200 else 40
+    epochs = _paper_epochs(settings, 40)
     return Schedule("random", settings.loss, epochs, batch_size=8, rate=1e-4, head_rate=1e-4, decay="none", keep="best")
 
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 
+from pydantic import TypeAdapter
+
 from ctc import metrics
+from ctc.extras import DISTRIBUTION
 from ctc.spec import ContinualRun
 from ctc.validation import to_plain
-
-DISTRIBUTION = "ctc-toolkit"
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class TaskReport:
     data_digest: str
     trained_parameters: int
     seconds: float
+    # All tensors of the model, once it had this task. None in results of format 1.
+    stored_bytes: int | None = None
+    # The training loss at even steps, and the validation score after each epoch if epochs were chosen by it.
+    losses: tuple[float, ...] = ()
+    validation_scores: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,9 +74,27 @@ class RunResult:
         """Learning and scoring, over all sittings of a resumed run. Loading is left out."""
         return sum(report.seconds for report in self.reports)
 
+    @property
+    def task_known(self) -> bool:
+        """Whether the scores were taken with each test row's task given."""
+        return self.spec.task_known is not False
+
+    @property
+    def stored_bytes(self) -> int | None:
+        return self.reports[-1].stored_bytes
+
     def to_json(self) -> str:
-        derived = ("tasks", "average", "forgetting", "backward_transfer", "seconds")
+        derived = ("tasks", "task_known", "average", "forgetting", "backward_transfer", "seconds", "stored_bytes")
         return json.dumps({**{name: getattr(self, name) for name in derived}, **to_plain(self)})
+
+
+def parse_result(content: str | bytes) -> RunResult:
+    """The inverse of `to_json`. Raises `ValueError` or `CtcError` for anything else."""
+    result = TypeAdapter(RunResult).validate_json(content)
+    triangle = [len(row) for row in result.scores] == list(range(1, len(result.reports) + 1))
+    if not (result.reports and triangle and all(0 <= score <= 100 for row in result.scores for score in row)):
+        raise ValueError("its scores do not match its tasks")
+    return result
 
 
 def library_versions() -> dict[str, str]:

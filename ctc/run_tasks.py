@@ -27,8 +27,12 @@ def named_tasks(spec: ContinualRun) -> dict[str, TaskSource | None]:
     return dict(entries)
 
 
+def is_built_in(name: str) -> bool:
+    return name in BENCHMARKS or name in DEMO
+
+
 def _resolve(entry: str | TaskSource) -> tuple[str, TaskSource | None]:
-    if isinstance(entry, str) and (entry in BENCHMARKS or entry in DEMO):
+    if isinstance(entry, str) and is_built_in(entry):
         return entry, None
     source = TaskSource(source=entry) if isinstance(entry, str) else entry
     place = source.source

@@ -11,9 +11,10 @@ from time import perf_counter
 from ctc import recipes
 from ctc.backbones.loading import load_backbone, open_checkpoint
 from ctc.data.task import Splits, digest
-from ctc.events import Listener, Notice, Progress, TaskFinished, TaskStarted, ignore
+from ctc.evaluation import notice_one_label
+from ctc.events import TRAINING, EpochFinished, Event, Listener, Notice, Progress, TaskFinished, TaskStarted, ignore
 from ctc.metrics import METRICS
-from ctc.model import Model, answers_alike, assemble_model, learn_task, task_logits, text_length
+from ctc.model import Model, answers_alike, assemble_model, contested_logits, learn_task, task_logits, text_length
 from ctc.results import RunResult, TaskReport, WithoutNames, library_versions
 from ctc.resuming import require_same_data, require_same_spec, saved_run
 from ctc.routing.router import route, router_of
@@ -21,7 +22,7 @@ from ctc.routing.signature import points
 from ctc.run_tasks import load_task, named_tasks
 from ctc.runtime import choose_device, choose_runtime, describe
 from ctc.spec import ContinualRun
-from ctc.state import State
+from ctc.state import State, stored_bytes
 from ctc.store.files import sole_writer
 from ctc.store.folder import read_state, require_same_backbone, save_model
 
@@ -84,7 +85,14 @@ def _advance(before: Model, result: RunResult, tasks: Sequence[Splits], notify: 
     index, started = len(before.state.tasks), perf_counter()
     splits = tasks[index]
     notify(TaskStarted(splits.task.name, index, len(tasks)))
-    model = learn_task(before, splits, notify)
+    epochs: list[EpochFinished] = []
+
+    def record(event: Event) -> None:
+        if isinstance(event, EpochFinished) and event.stage == TRAINING:
+            epochs.append(event)
+        notify(event)
+
+    model = learn_task(before, splits, record)
     scores = tuple(
         result.scores[-1][old]
         if old < index and answers_alike(before, model, old)
@@ -100,26 +108,33 @@ def _advance(before: Model, result: RunResult, tasks: Sequence[Splits], notify: 
         data_digest=digest(splits),
         trained_parameters=model.state.tasks[index].trained_parameters,
         seconds=perf_counter() - started,
+        stored_bytes=stored_bytes(model.state),
+        losses=tuple(round(loss, 4) for epoch in epochs for loss in epoch.losses),
+        validation_scores=tuple(round(epoch.score, 2) for epoch in epochs if epoch.score is not None),
     )
     return model, replace(result, scores=(*result.scores, scores), reports=(*result.reports, report))
 
 
 def _score(model: Model, index: int, splits: Splits, notify: Listener) -> float:
-    predicted = task_logits(model, index, splits.test.rows, notify).argmax(dim=1).tolist()
-    if len(set(predicted)) == 1 < len(set(splits.test.labels)):
-        name, label = splits.task.name, splits.task.labels[predicted[0]]
-        notify(Notice(f"{name}: the model predicts '{label}' for every test row.", warning=True))
-    return METRICS[splits.task.metric](splits.test.labels, predicted)
+    predicted = contested_logits(model, index, splits.test.rows, notify).argmax(dim=1).tolist()
+    home = [guess < len(splits.task.labels) for guess in predicted]
+    if all(home):
+        notice_one_label(splits.task, splits.test.labels, predicted, notify)
+    return _metric(splits, predicted, home)
+
+
+def _metric(splits: Splits, predicted: Sequence[int], home: Sequence[bool]) -> float:
+    """A row that went to another task is given a wrong class of its own, so that F1 counts it as an error too."""
+    truth = splits.test.labels
+    own = [guess if right else int(true == 0) for guess, right, true in zip(predicted, home, truth, strict=True)]
+    return METRICS[splits.task.metric](truth, own)
 
 
 def _without_names(model: Model, tasks: Sequence[Splits], notify: Listener) -> WithoutNames:
     router, routed, scores = router_of(model.state), [], []
     for index, splits in enumerate(tasks):
-        truth = splits.test.labels
         home = [each.task == index for each in route(router, points(model.network, splits.test.rows, notify))]
         named = task_logits(model, index, splits.test.rows, notify).argmax(dim=1).tolist()
-        # A row that went astray is given a wrong class of its own task, so that F1 counts it as an error too.
-        predicted = [guess if right else int(true == 0) for guess, right, true in zip(named, home, truth, strict=True)]
         routed.append(100 * fmean(home))
-        scores.append(METRICS[splits.task.metric](truth, predicted))
+        scores.append(_metric(splits, named, home))
     return WithoutNames(tuple(routed), tuple(scores), fmean(routed), fmean(scores))

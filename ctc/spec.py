@@ -26,7 +26,10 @@ Count = Annotated[int, Field(ge=1, strict=True)]
 Amount = Annotated[int, Field(ge=0, strict=True)]
 Rate = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Location = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
+# A Hub name, or a folder, which a model must find again from anywhere.
+Folder = Annotated[str, AfterValidator(lambda name: str(Path(name).resolve()) if Path(name).is_dir() else name)]
 Options = Annotated[
     Mapping[str, bool | int | float | str],
     AfterValidator(lambda options: immutabledict(options)),
@@ -34,7 +37,7 @@ Options = Annotated[
 ]
 
 # All tasks of a model have these in common, with its backbone and the method's options.
-MODEL_SETTINGS = ("method", "recipe", "prompts", "prompted_layers", "readout")
+MODEL_SETTINGS = ("method", "recipe", "task_known", "prompts", "prompted_layers", "readout")
 # These describe the machine. A model does not keep them, and a run may resume with others.
 RUNTIME_SETTINGS = ("device", "precision", "compile", "cache_mb")
 
@@ -48,6 +51,8 @@ class Settings:
     recipe: Recipe = "fast"
     seed: Amount = 0
     options: Options = field(default_factory=immutabledict)
+    # Whether the method is told each test row's task. None is the method's own default.
+    task_known: bool | None = None
 
     prompts: PromptKind | None = None
     prompted_layers: Count | None = None

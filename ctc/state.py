@@ -9,6 +9,9 @@ from ctc.data.task import Task
 
 Tensors = Mapping[str, Tensor]
 
+# Among a task's tensors, if the model keeps some of its examples: one entry for each.
+KEPT_LABELS = "memory.labels"
+
 
 @dataclass(frozen=True)
 class LearnedTask:
@@ -27,3 +30,15 @@ class State:
 
 def count_parameters(tensors: Tensors) -> int:
     return sum(tensor.numel() for tensor in tensors.values())
+
+
+def count_bytes(tensors: Tensors) -> int:
+    return sum(tensor.nbytes for tensor in tensors.values())
+
+
+def stored_bytes(state: State) -> int:
+    return count_bytes(state.shared) + sum(count_bytes(learned.tensors) for learned in state.tasks)
+
+
+def kept_examples(learned: LearnedTask) -> int:
+    return len(learned.tensors.get(KEPT_LABELS, ()))

@@ -29,6 +29,10 @@ Seed = Annotated[int | None, _training("Decides the samples and the prompts' sta
 Config = Annotated[Path | None, _training("Settings in TOML. Flags override them.", "FILE")]
 Pairs = Annotated[list[str] | None, _training("Any setting from 'ctc list'. Repeatable.", "KEY=VALUE", "--set")]
 
+Tasks = Annotated[str | None, option("In order: names from 'ctc list', files, folders or Hub ids.", "A,B,…")]
+DataDir = Annotated[str | None, option("Read DIR/TASK/{train,test}.parquet, not the Hub.", "DIR")]
+TestSize = Annotated[int | None, option("Test rows a task, at most. Default: 7600.", "N")]
+
 Device = Annotated[str | None, option("auto (default), cpu, cuda, cuda:N or mps.", "NAME", panel="Machine")]
 Precision = Annotated[str | None, option("auto (default), fp32, bf16 or fp16.", "NAME", panel="Machine")]
 Compile = Annotated[

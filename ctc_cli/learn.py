@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ctc.units import duration
 from ctc_cli import flags
 from ctc_cli.evaluate import class_table
 from ctc_cli.flags import option
 from ctc_cli.progress import show_progress
-from ctc_cli.terminal import duration, plain, print_json, stderr, stdout, table
+from ctc_cli.terminal import plain, print_json, stderr, stdout, table
 
 if TYPE_CHECKING:
     from ctc import LearnReport

@@ -9,13 +9,15 @@ def list_all() -> None:
     from ctc.data.catalogue import BENCHMARKS, DEMO, ORDERS
     from ctc.losses import LOSSES
     from ctc.methods import METHODS
+    from ctc.overrides import spelled
     from ctc.spec import ContinualRun
     from ctc.validation import field_names, to_plain
 
-    methods = table("Method", "What it does", "Its settings")
+    methods = table("Method", "Trains", "Stores", "Needs the task's name")
+    details = table("Method", "What it does, and its settings")
     for name, method in METHODS.items():
-        defaults = " ".join(f"{key}={str(value).lower()}" for key, value in to_plain(method.options()).items())
-        methods.add_row(name, method.summary, defaults)
+        methods.add_row(name, method.trains, method.stores, "yes" if method.task_known == (True,) else "no")
+        details.add_row(name, f"{method.summary}\n{spelled(to_plain(method.options()))}".strip())
     tasks = table("Task", "Source", "Classes", numbers=1)
     for name, entry in BENCHMARKS.items():
         tasks.add_row(name, entry.hub_id, str(len(entry.task.labels)))
@@ -25,7 +27,7 @@ def list_all() -> None:
     for number, names in ORDERS.items():
         orders.add_row(str(number), " ".join(names))
     console = stdout()
-    for part in (methods, tasks, orders):
+    for part in (methods, details, tasks, orders):
         console.print(part)
         console.print()
     console.print("Losses: " + "; ".join(f"{name}={'|'.join(forms)}" for name, forms in LOSSES.items()))

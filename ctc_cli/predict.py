@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ctc.errors import CtcError
+from ctc.escaping import inert
 from ctc_cli import flags
 from ctc_cli.flags import option
 from ctc_cli.progress import show_progress
@@ -19,8 +19,6 @@ from ctc_cli.terminal import plain, shorten
 if TYPE_CHECKING:
     from ctc import Prediction
     from ctc.data.task import Task
-
-_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
 
 def predict(
@@ -98,18 +96,12 @@ def _write_csv(predictions: Iterable["Prediction"], flag_below: float | None, *,
         }
         added |= _routing(each, flag_below) if routed else {}
         if not number:
-            writer.writerow(map(_inert, (*each.row, *(_unused(name, each.row) for name in added))))
-        writer.writerow(map(_inert, (*each.row.values(), *added.values())))
+            writer.writerow(map(inert, (*each.row, *(_unused(name, each.row) for name in added))))
+        writer.writerow(map(inert, (*each.row.values(), *added.values())))
 
 
 def _unused(name: str, taken: Iterable[str]) -> str:
     return _unused(f"{name}_", taken) if name in taken else name
-
-
-def _inert(cell: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
-    risky = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if risky and not _NUMBER.fullmatch(cell) else cell
 
 
 def _write_table(

@@ -8,7 +8,8 @@ from rich import progress as bars
 from rich.text import Text
 
 from ctc.events import Event, Listener, Notice, Progress, TaskFinished, TaskStarted
-from ctc_cli.terminal import duration, plain, stderr
+from ctc.units import duration
+from ctc_cli.terminal import plain, stderr
 
 _LOG_EVERY_SECONDS = 30
 

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ctc.units import duration, size
 from ctc_cli import flags
 from ctc_cli.flags import option
 from ctc_cli.progress import show_progress
-from ctc_cli.terminal import duration, plain, stderr, stdout, table
+from ctc_cli.terminal import plain, stderr, stdout, table
 
 if TYPE_CHECKING:
     from ctc.results import RunResult
@@ -21,12 +22,12 @@ These were four small demo tasks with model-written texts. Next, try
 
 def run(
     order: Annotated[int | None, option("One of the paper's task orders, 1 to 7.", "N")] = None,
-    tasks: Annotated[str | None, option("In order: names from 'ctc list', files, folders or Hub ids.", "A,B,…")] = None,
-    data_dir: Annotated[str | None, option("Read DIR/TASK/{train,test}.parquet, not the Hub.", "DIR")] = None,
-    test_size: Annotated[int | None, option("Test rows a task, at most. Default: 7600.", "N")] = None,
+    tasks: flags.Tasks = None,
+    data_dir: flags.DataDir = None,
+    test_size: flags.TestSize = None,
     out: Annotated[Path | None, option("Save the model here after each task, and resume from it.", "DIR")] = None,
     without_names: Annotated[
-        bool | None, typer.Option("--without-names", help="Also score with the task not given.")
+        bool | None, typer.Option("--without-names", help="Also score with each row's task guessed from its text.")
     ] = None,
     json: flags.Json = False,
     method: flags.Method = None,
@@ -70,6 +71,7 @@ def show_result(result: "RunResult") -> None:
     console, spec = stdout(), result.spec
     heading = f"{spec.method}, {spec.recipe} recipe, {spec.backbone}, seed {spec.seed} ({result.hardware})"
     console.print(plain(heading), style="bold", soft_wrap=True)
+    console.print(f"Test rows came {'with' if result.task_known else 'without'} their task's name.")
     # Numbered columns, in as many blocks as it takes, let 15 tasks fit a narrow terminal.
     count = len(result.tasks)
     room = max(1, (console.width - max(map(len, result.tasks)) - 12) // 6)
@@ -88,6 +90,7 @@ def show_result(result: "RunResult") -> None:
         f"\nForgetting          {result.forgetting:.1f}"
         f"\nBackward transfer   {result.backward_transfer:.1f}"
         f"\nTrained parameters  {trained:,.0f} a task"
+        f"\nStored              {size(result.stored_bytes) if result.stored_bytes else 'not recorded'}"
         f"\nTime                {duration(result.seconds)}"
     )
     if unnamed := result.without_names:

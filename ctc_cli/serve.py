@@ -3,12 +3,11 @@
 import os
 import signal
 import sys
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from ctc.errors import CtcError
+from ctc.extras import require_extra
 from ctc_cli import flags
 from ctc_cli.progress import show_progress
 
@@ -21,8 +20,7 @@ def serve(
     device: flags.Device = None,
 ) -> None:
     """Answer over HTTP, and pick up tasks as they are learned. Set CTC_TOKEN to require a bearer token."""
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise CtcError("ctc serve needs an extra. In ctc's source folder, run: pip install '.[serve]'")
+    require_extra("ctc serve", "serve", "fastapi", "uvicorn")
     from ctc.serving import server
 
     # uvicorn finishes its requests and then passes the signal on. That is an orderly end.

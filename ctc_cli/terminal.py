@@ -1,7 +1,6 @@
 """Results go to stdout and progress to stderr. No text of the user's is ever read as markup."""
 
 import json
-import re
 import sys
 from dataclasses import asdict
 from typing import Any
@@ -11,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+from ctc.escaping import printable
 
 
 def stdout() -> Console:
@@ -24,21 +23,18 @@ def stderr() -> Console:
 
 
 def plain(text: str) -> Text:
-    """The text with its control characters spelled out, so that it cannot steer the terminal."""
-    return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], text))
+    return Text(printable(text))
 
 
-def table(*columns: str, numbers: int = 0) -> Table:
+def table(*columns: str, numbers: int = 0, fold_numbers: bool = False) -> Table:
     """A table whose last `numbers` columns align right."""
     result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
     for index, name in enumerate(columns):
         numeric = index >= len(columns) - numbers
-        result.add_column(plain(name), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
+        result.add_column(
+            plain(name), justify="right" if numeric else "left", no_wrap=numeric and not fold_numbers, overflow="fold"
+        )
     return result
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
 
 
 def print_json(record: Any) -> None:

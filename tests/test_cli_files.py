@@ -18,6 +18,14 @@ def test_learn_reports_its_columns_and_scores(capsys, checkpoint, tmp_path):
         assert expected in outcome.out
 
 
+def test_learn_and_info_say_when_texts_are_kept(capsys, checkpoint, tmp_path, model):
+    file, kept = write_csv(tmp_path / "shop.csv", toy_rows()), tmp_path / "kept"
+    outcome = invoke(capsys, "learn", kept, file, "--backbone", checkpoint(), "--epochs", 1, "--method", "replay")
+    assert "replay keeps 2 training texts" in outcome.err
+    assert "keeps training texts: 2 of shop" in invoke(capsys, "info", kept).out
+    assert "keeps" not in invoke(capsys, "info", model).out
+
+
 def test_the_json_of_each_command(capsys, model, tmp_path):
     file = write_csv(tmp_path / "new.csv", [*toy_rows(rows=3, seed=5), ("", "fruit")])
 

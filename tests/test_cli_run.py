@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -40,6 +41,7 @@ def test_the_generic_adapter_says_so(capsys, checkpoint):
 def test_list_names_methods_tasks_and_settings(capsys):
     listing = invoke(capsys, "list").out
     assert all(name in listing for name in ("per-task", "multirc", "shared_length=5", "printed", "cache_mb"))
+    assert re.search(r"\nreplay +the whole model +the encoder, heads and examples +no", listing)
 
 
 def test_help_imports_nothing_heavy():

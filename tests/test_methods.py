@@ -1,4 +1,4 @@
-"""The contract of every method, then what sets each apart."""
+"""The contract of every method, then what sets InfoComp and ProgPrompt apart."""
 
 from dataclasses import replace
 from functools import reduce
@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 import torch
 
+import ctc
 from ctc import CtcError, recipes
-from ctc.events import ignore
+from ctc.events import TaskStarted, ignore
 from ctc.methods import METHODS, infocomp
 from ctc.model import answers_alike, learn_task, prepare_lesson, task_logits, task_prompt
 from ctc.store.folder import load, save_model
-from tests.tiny import FAMILIES, new_model, toy_stream, toy_task
+from ctc.store.manifest import read_manifest
+from tests.tiny import FAMILIES, new_model, small, toy_rows, toy_stream, toy_task
 
 RECIPES = ["fast", "paper"]
 
@@ -26,12 +28,15 @@ def accuracy(model, index, splits):
     return float((predicted == torch.tensor(splits.test.labels)).float().mean())
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.unchecked
+@pytest.mark.parametrize(
+    ("method", "recipe"), [(name, r) for name in METHODS for r in (["fast"] if METHODS[name].schedule else RECIPES)]
+)
 def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_path, method, recipe):
     # A random encoder moves little of a text into its first token or its mask.
     quicker = {"epochs": 3, "head_rate": 5e-2} if recipe == "paper" else {}
-    start = new_model(checkpoint(), method=method, recipe=recipe, readout="mean", **quicker)
+    quicker |= {"epochs": 4} if METHODS[method].schedule else {"readout": "mean"}
+    start = new_model(checkpoint(), recipe=recipe, **quicker, **small(method, checkpoint()))
     weights = {name: weight.clone() for name, weight in start.network.backbone.encoder.state_dict().items()}
     stream = [toy_task("first"), toy_task("second", ("pets", "sky"), rows=80, validation=20, longest=30)]
     model = reduce(learn_task, stream, start)
@@ -44,15 +49,77 @@ def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_pat
     assert torch.equal(first_logits(load(tmp_path, device="cpu")), first_logits(model))
 
 
+@pytest.mark.unchecked
 @pytest.mark.parametrize("method", METHODS)
 def test_the_same_seed_gives_the_same_model(checkpoint, method):
     def logits(seed):
         torch.manual_seed(np.random.default_rng().integers(1000))
-        model = new_model(checkpoint(), method=method, recipe="paper", seed=seed)
+        model = new_model(checkpoint(), recipe="paper", seed=seed, epochs=1, **small(method, checkpoint()))
         return first_logits(reduce(learn_task, toy_stream()[:2], model))
 
     assert torch.equal(logits(0), logits(0))
     assert method == "probe" or not torch.equal(logits(0), logits(1))
+
+
+@pytest.mark.unchecked
+@pytest.mark.parametrize("method", METHODS)
+def test_a_method_resumes_to_the_same_bits(checkpoint, tmp_path, method):
+    sizes = {"tasks": ("tickets", "reviews"), "shots": 4, "test_size": 4, "epochs": 1}
+    spec = ctc.ContinualRun(backbone=checkpoint(), device="cpu", **sizes, **small(method, checkpoint()))
+
+    def interrupt(event):
+        if isinstance(event, TaskStarted) and event.index:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ctc.run(spec, out=tmp_path / "broken", on_event=interrupt)
+    assert ctc.run(spec, out=tmp_path / "broken").scores == ctc.run(spec, out=tmp_path / "whole").scores
+    broken, whole = read_manifest(tmp_path / "broken"), read_manifest(tmp_path / "whole")
+    assert (broken.shared, broken.tasks) == (whole.shared, whole.tasks)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_method_grows_predicts_row_by_row_and_forgets(checkpoint, quick, tmp_path, method):
+    events, settings = [], quick | small(method, checkpoint())
+    for name, topics in (("things", ("fruit", "tools")), ("nature", ("pets", "sky", "fruit"))):
+        ctc.learn(tmp_path, toy_rows(topics, 6), name=name, settings=settings, on_event=events.append)
+    model, texts = ctc.load(tmp_path), ["apple pear", "the old dog is a cat", ""]
+    together = [each.probabilities for each in ctc.predict(model, texts, task="things")]
+    alone = [next(ctc.predict(model, [text], task="things")).probabilities for text in texts]
+    assert together == [pytest.approx(each, abs=1e-4) for each in alone]
+    assert {each.task for each in ctc.predict(model, texts)} <= {"things", "nature"}
+    keeps = "examples" in METHODS[method].stores
+    assert [task.kept_examples for task in ctc.info(tmp_path).tasks] == ([2, 3] if keeps else [0, 0])
+    assert any("keeps 3 training texts" in getattr(event, "text", "") for event in events) == keeps
+    gone = "nature" if METHODS[method].builds_on_earlier else "things"
+    ctc.forget(tmp_path, gone)
+    ctc.learn(tmp_path, toy_rows(("sky", "tools"), 6), name=gone, settings=settings)
+    assert next(ctc.predict(ctc.load(tmp_path), texts, task=gone)).probabilities.keys() == {"sky", "tools"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "finetune", "prompts": "layer"}, "'prompts' does not apply to finetune"),
+        ({"method": "slm", "head": "fitted"}, "'head' does not apply to slm"),
+        ({"method": "idbr", "compile": True}, "'compile' does not apply to idbr"),
+        ({"method": "finetune", "options": {"memory_share": 0.1}}, "belongs to replay, a-gem"),
+        ({"method": "replay", "options": {"replay_size": 5}}, "does not apply to dense replay"),
+        ({"method": "replay", "options": {"memory_share": 2}}, "less than or equal to 1"),
+        ({"method": "q-tuning", "task_known": False}, "needs each row's task"),
+    ],
+)
+def test_a_setting_that_does_not_apply_is_refused(settings, message):
+    with pytest.raises(CtcError, match=message):
+        ctc.run(ctc.ContinualRun(backbone="never opened", **settings))
+
+
+def test_probe_warns_of_training_settings_which_it_has_always_accepted(checkpoint):
+    events = []
+    ctc.run(
+        ctc.ContinualRun(backbone=checkpoint(), method="probe", tasks=["reviews"], epochs=3), on_event=events.append
+    )
+    assert (events[0].text, events[0].warning) == ("Setting 'epochs' does not apply to probe, and has no effect.", True)
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from hashlib import sha256
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from ctc import running
 from ctc.events import Notice, Progress, TaskStarted
 from ctc.model import task_logits
 from ctc.store.folder import load
-from ctc.store.manifest import read_manifest
+from ctc.store.manifest import MANIFEST, read_manifest
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -89,9 +90,9 @@ def test_a_loss_that_is_not_finite_leaves_the_finished_tasks(spec, tmp_path):
 
 def test_a_model_that_predicts_one_class_gets_a_warning(spec, monkeypatch):
     events = []
-    monkeypatch.setattr(running, "task_logits", lambda model, index, rows, notify: torch.eye(2)[[1] * len(rows)])
+    monkeypatch.setattr(running, "contested_logits", lambda model, index, rows, notify: torch.eye(2)[[1] * len(rows)])
     ctc.run(replace(spec, tasks=("reviews",)), on_event=events.append)
-    assert Notice("reviews: the model predicts 'positive' for every test row.", warning=True) in events
+    assert Notice("reviews: the model predicts 'positive' for every row.", warning=True) in events
 
 
 def test_a_run_does_not_resume_on_changed_data(spec, tmp_path, monkeypatch):
@@ -103,9 +104,32 @@ def test_a_run_does_not_resume_on_changed_data(spec, tmp_path, monkeypatch):
         ctc.run(spec, out=tmp_path)
 
 
-def test_a_run_leaves_the_global_random_state_alone(spec):
+def test_a_run_begun_in_format_1_resumes(spec, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        ctc.run(spec, out=tmp_path, on_event=interrupt_at(1))
+    body = json.loads((tmp_path / MANIFEST).read_text()) | {"format": 1}
+    del body["checksum"], body["settings"]["task_known"], body["run"]["spec"]["task_known"]
+    for name in ("stored_bytes", "losses", "validation_scores"):
+        del body["run"]["reports"][0][name]
+    checksum = sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+    (tmp_path / MANIFEST).write_text(json.dumps(body | {"checksum": checksum}))
+    resumed = ctc.run(spec, out=tmp_path)
+    assert (resumed.scores, resumed.task_known) == (ctc.run(spec).scores, True)
+    assert [bool(report.losses) for report in resumed.reports] == [False, True, True]
+
+
+def test_a_result_has_the_learning_curves_and_the_models_size(spec, tmp_path):
+    result = ctc.run(replace(spec, keep="best"), out=tmp_path)
+    found = ctc.info(tmp_path)
+    assert result.stored_bytes == found.shared_bytes + sum(task.bytes for task in found.tasks)
+    # 16 rows are two batches, in each of two epochs.
+    assert (len(result.reports[0].losses), len(result.reports[0].validation_scores)) == (4, 2)
+
+
+@pytest.mark.parametrize("method", ["infocomp", "finetune"])
+def test_a_run_leaves_the_global_random_state_alone(spec, method):
     before = torch.get_rng_state()
-    ctc.run(spec)
+    ctc.run(replace(spec, method=method))
     assert torch.equal(before, torch.get_rng_state())
 
 

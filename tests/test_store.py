@@ -150,8 +150,8 @@ def test_every_damaged_or_missing_file_is_refused_by_name(model):
 
 
 def test_a_newer_format_is_refused(model):
-    (model / MANIFEST).write_text(json.dumps({"format": 2}))
-    with pytest.raises(CtcError, match=r"format 2.*Upgrade"):
+    (model / MANIFEST).write_text(json.dumps({"format": 3}))
+    with pytest.raises(CtcError, match=r"format 3.*Upgrade"):
         ctc.learn(model, toy_rows(), name="new")
 
 
@@ -194,13 +194,14 @@ def test_any_sequence_of_states_reads_back(states):
             assert as_lists(store.read_state(Path(folder), CPU)[1]) == as_lists(state)
 
 
-@pytest.mark.parametrize("name", ["format-1-fast", "format-1-paper"])
-def test_a_model_saved_by_an_earlier_version_gives_the_same_predictions(name):
+@pytest.mark.parametrize("name", sorted(path.stem for path in SAVED.glob("format-*.json")))
+def test_a_model_saved_by_an_earlier_version_gives_the_same_predictions(name, monkeypatch):
     """Never regenerate these files. A new format adds a folder beside them."""
+    monkeypatch.chdir(SAVED)  # Where the query encoder of slm is found.
     expected = json.loads((SAVED / f"{name}.json").read_text())
     loaded = ctc.load(SAVED / name, backbone=str(SAVED / "backbone"), device="cpu")
     for case in expected:
         (prediction,) = ctc.predict(loaded, [case["texts"]], task=case["task"])
         for name, value in case["expected"].items():
             assert getattr(prediction, name) == pytest.approx(value, abs=1e-3)
-    assert len({case["task"] for case in expected}) == 3
+    assert len({case["task"] for case in expected}) >= 3

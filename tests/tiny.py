@@ -12,6 +12,7 @@ from ctc import recipes
 from ctc.backbones.loading import load_backbone, open_checkpoint
 from ctc.data.task import Examples, Splits, Task
 from ctc.events import ignore
+from ctc.methods import METHODS
 from ctc.model import assemble_model
 from ctc.runtime import choose_runtime
 from ctc.spec import Settings
@@ -92,6 +93,19 @@ def new_model(backbone, **settings):
     return assemble_model(spec, load_backbone(checkpoint, runtime.device), runtime, State())
 
 
+def small(method, backbone, **options):
+    """Settings under which any method learns a toy task in a moment. The authors' rates are for real encoders."""
+    own = {
+        "slm": {"query_encoder": backbone, "query_groups": 4, "rank": 2},
+        "mbpa++": {"local_steps": 1, "neighbours": 4},
+        "idbr": {"space_width": 8, "replay_every": 2},
+        "infocl": {"queue_size": 16},
+        "q-tuning": {"queue_capacity": 2, "prompt_length": 3, "prefix_length": 2},
+    }
+    rates = {"rate": 3e-3, "head_rate": 2e-2, "batch_size": 16} if METHODS[method].schedule else {}
+    return {"method": method, "options": own.get(method, {}) | options, **rates}
+
+
 def sentence(topic, chance, longest=12):
     size = chance.randint(1, longest // 2)
     words = chance.choices(TOPICS[topic].split(), k=size + 1) + chance.choices(FILLER.split(), k=size // 2)
@@ -127,3 +141,10 @@ def write_csv(path, rows, header=("text", "label")):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([header, *rows])
     return path
+
+
+def write_grid(folder, backbone, lines):
+    """A grid of runs that take a moment each. `lines` go under [grid]."""
+    settings = "tasks = ['tickets', 'reviews']\nshots = 3\ntest_size = 10\nepochs = 1\ndevice = 'cpu'"
+    (folder / "grid.toml").write_text(f"backbone = '{backbone}'\n{settings}\n[grid]\n{lines}\n")
+    return folder / "grid.toml"

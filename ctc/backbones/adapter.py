@@ -36,5 +36,7 @@ class Adapter:
     layer: Callable[[Module, int, Packed, Layout, LayerPrompt | None], Packed]
     # The last layer on the read-out tokens alone, and every token's state just below it.
     last_layer: Callable[[Module, Packed, Layout, LayerPrompt | None], tuple[Tensor, Packed]]
+    # The name of layer {}'s output projection in attention, if `layer` and `last_layer` call it on packed tokens.
+    attention_output: str | None = "encoder.layer.{}.attention.output.dense"
     takes_layer_prompts: bool = True
     takes_half_precision: bool = True

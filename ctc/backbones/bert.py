@@ -13,7 +13,7 @@ from ctc.backbones.layout import Layout
 def embed(module: Module, ids: Ids, segments: Ids, positions: Ids) -> Packed:
     table = module.embeddings
     types = table.token_type_embeddings(segments.clamp(max=module.config.type_vocab_size - 1))
-    return table.LayerNorm(table.word_embeddings(ids) + types + table.position_embeddings(positions))
+    return table.dropout(table.LayerNorm(table.word_embeddings(ids) + types + table.position_embeddings(positions)))
 
 
 def embed_roberta(module: Module, ids: Ids, segments: Ids, positions: Ids) -> Packed:

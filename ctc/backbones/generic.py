@@ -49,5 +49,6 @@ GENERIC = Adapter(
     embed_prompt=lambda module, rows: rows,
     layer=layer,
     last_layer=last_layer,
+    attention_output=None,
     takes_layer_prompts=False,
 )

@@ -64,6 +64,16 @@ def for_readout(task: Task, readout: Readout) -> Task:
     return replace(task, templates=(template,))
 
 
+def run_together(task: Task) -> Task:
+    """For a method that is not told the task. Neither a template nor the number of fields may give it away."""
+    if task.templates and not task.label_words:
+        raise CtcError(
+            f"The template of '{task.name}' would give the task away, and the method is not to know it. "
+            "Remove the template, or add --set task_known=true."
+        )
+    return replace(task, templates=(" ".join(f"{{{field}}}" for field in task.fields),))
+
+
 def check_template(template: str, fields: Sequence[str], tokenizer: Any, max_length: int) -> None:
     _room(_parse(template, fields, tokenizer), template, max_length)
 
@@ -96,7 +106,7 @@ def tokenize(texts: list[str], tokenizer: Any) -> list[list[int]]:
 
 
 def _parse(template: str, fields: Sequence[str], tokenizer: Any) -> list[_Fixed | _Field]:
-    opening, between, closing = _frame(tokenizer)
+    opening, between, closing = frame(tokenizer)
     pieces: list[_Fixed | _Field] = [_Fixed(opening)]
     lead = ""
     # A column's own name comes first, since it may itself hold braces.
@@ -120,7 +130,7 @@ def _parse(template: str, fields: Sequence[str], tokenizer: Any) -> list[_Fixed 
     return [*pieces, _Fixed(closing)]
 
 
-def _frame(tokenizer: Any) -> tuple[list[int], list[int], list[int]]:
+def frame(tokenizer: Any) -> tuple[list[int], list[int], list[int]]:
     """The special tokens that the tokenizer puts before, between and after a pair of texts."""
     pair = tokenizer("a", "a", return_special_tokens_mask=True)
     ids, special = pair["input_ids"], pair["special_tokens_mask"]

@@ -141,6 +141,8 @@ def _s_info(network: Network, loss: Loss, weight: float, tensors: Tensors, input
 
 INFOCOMP = Method(
     summary="InfoComp: a private prompt for each task, a shared prompt, and two information losses.",
+    trains="P, S and a head",
+    stores="prompts and heads",
     options=Options,
     learn=learn,
     prompt=prompt,

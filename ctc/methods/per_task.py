@@ -31,6 +31,8 @@ def learn(options: Options, lesson: Lesson, state: State) -> Learned:
 
 PER_TASK = Method(
     summary="A separate prompt for each task; nothing is shared.",
+    trains="a prompt and a head",
+    stores="prompts and heads",
     options=Options,
     learn=learn,
     prompt=lambda options, state, index: state.tasks[index].tensors["prompt"],

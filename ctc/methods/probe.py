@@ -24,9 +24,10 @@ def learn(options: Options, lesson: Lesson, state: State) -> Learned:
 
 PROBE = Method(
     summary="A linear head fitted on frozen features; no prompts.",
+    trains="a head",
+    stores="heads",
     options=Options,
     learn=learn,
-    prompt=lambda options, state, index: None,
-    prompt_rows=lambda options, index: 0,
+    ignores=("head", "loss", "epochs", "batch_size", "rate", "head_rate", "decay", "keep", "compile"),
     validates=False,
 )

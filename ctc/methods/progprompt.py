@@ -72,6 +72,8 @@ def prompt(options: Options, state: State, index: int) -> Prompt:
 
 PROGPROMPT = Method(
     summary="Progressive Prompts: each task adds a prompt to the frozen earlier ones.",
+    trains="a prompt and a head",
+    stores="prompts and heads",
     options=Options,
     learn=learn,
     prompt=prompt,

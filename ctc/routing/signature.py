@@ -9,10 +9,9 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ctc.corpus import build_corpus
-from ctc.data.task import Row, Task
+from ctc.data.task import Row
 from ctc.events import Listener, ignore
-from ctc.features import corpus_features
+from ctc.features import sentence_vectors
 from ctc.network import Network
 
 Points: TypeAlias = Float[Tensor, "rows dim"]
@@ -36,13 +35,8 @@ class Signature:
 
 
 def points(network: Network, rows: Sequence[Row], notify: Listener = ignore) -> Points:
-    """The middle layer's mean state. Fields are run together: neither they nor a template may give the task away."""
-    checkpoint, middle = network.backbone.checkpoint, (network.depth + 1) // 2
-    lower = replace(network, readout="mean", split=0, depth=middle)
-    bare = Task("routing", ("text",), (), templates=("{text}",))
-    length = min(LENGTH, checkpoint.adapter.window(checkpoint.config))
-    corpus = build_corpus(lower, bare, [(" ".join(row),) for row in rows], length)
-    return normalize(corpus_features(lower, corpus, None, stage="routing", notify=notify))
+    """The middle layer's mean state."""
+    return normalize(sentence_vectors(network, (network.depth + 1) // 2, rows, LENGTH, "routing", notify))
 
 
 def fit_signature(seen: Points) -> Signature:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from ctc.state import count_bytes, kept_examples
 from ctc.store.folder import read_state
 
 
@@ -18,6 +19,8 @@ class TaskInfo:
     templates: tuple[str, ...]
     max_length: int
     bytes: int
+    # Training texts that the model holds, as tokens from which they can be read.
+    kept_examples: int = 0
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class ModelInfo:
     fingerprint: str
     options: Mapping[str, bool | int | float | str]
     tasks: tuple[TaskInfo, ...]
+    task_known: bool = True
+    shared_bytes: int = 0
 
 
 def info(model: str | PathLike[str]) -> ModelInfo:
@@ -40,11 +45,19 @@ def info(model: str | PathLike[str]) -> ModelInfo:
             labels=each.task.labels,
             templates=each.task.templates,
             max_length=each.max_length,
-            bytes=sum(tensor.nbytes for tensor in each.tensors.values()),
+            bytes=count_bytes(each.tensors),
+            kept_examples=kept_examples(each),
         )
         for each in state.tasks
     )
     settings = manifest.settings
     return ModelInfo(
-        settings.method, settings.recipe, settings.backbone, manifest.fingerprint, dict(settings.options), tasks
+        method=settings.method,
+        recipe=settings.recipe,
+        backbone=settings.backbone,
+        fingerprint=manifest.fingerprint,
+        options=dict(settings.options),
+        tasks=tasks,
+        task_known=bool(settings.task_known),
+        shared_bytes=count_bytes(state.shared),
     )

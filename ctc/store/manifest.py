@@ -15,7 +15,7 @@ from ctc.results import RunResult
 from ctc.spec import Settings
 from ctc.validation import to_plain
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 
 # A tensor file is named by its SHA-256, so a manifest can never point outside its folder.
@@ -55,12 +55,19 @@ def read_manifest(folder: Path) -> Manifest:
             raise CtcError(f"{path} has format {body['format']}, and this ctc reads up to {FORMAT}. Upgrade ctc.")
         if body.pop("checksum") != _checksum(body):
             raise ValueError("its checksum does not match")
-        del body["format"]
+        if body.pop("format") == 1:
+            body = _from_format_1(body)
         return TypeAdapter(Manifest).validate_python(body)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise CtcError(f"{path} is damaged ({first_line(error)}). Restore it from a copy.") from None
     except OSError as error:
         raise CtcError(f"Cannot read {path} ({error.strerror}). Check its permissions.") from None
+
+
+def _from_format_1(body: Mapping[str, Any]) -> dict[str, Any]:
+    """Every method of format 1 was told the task."""
+    run = body["run"] and {**body["run"], "spec": {**body["run"]["spec"], "task_known": True}}
+    return {**body, "settings": {**body["settings"], "task_known": True}, "run": run}
 
 
 def _checksum(body: Mapping[str, Any]) -> str:

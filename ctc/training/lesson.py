@@ -1,5 +1,6 @@
-"""Everything a method is given to learn one task."""
+"""Everything a method is given to learn one task, and to answer for one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from ctc.corpus import Corpus
-from ctc.data.task import Task
+from ctc.data.task import Row, Task
 from ctc.events import Listener
 from ctc.network import Network
 from ctc.seeds import numpy_stream, torch_stream
@@ -25,12 +26,16 @@ class Schedule:
     head_rate: float
     decay: Decay
     keep: Keep
+    # Steps over which the rate rises, where it does not decay.
+    warm_up: int = 0
+    weight_decay: float = 0.0
 
 
 @dataclass(frozen=True)
 class Labelled:
     corpus: Corpus
     labels: Int[Tensor, " rows"]
+    rows: Sequence[Row]
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,22 @@ class Lesson:
     validation: Labelled | None
     schedule: Schedule
     seed: int
+    task_known: bool
+    max_length: int
+    notify: Listener
+
+
+@dataclass(frozen=True)
+class Exam:
+    """Rows to be scored for the model's task number `index`."""
+
+    network: Network
+    index: int
+    rows: Sequence[Row]
+    corpus: Corpus
+    task_known: bool
+    # For a method that trains as it answers.
+    loss: str
     notify: Listener
 
 

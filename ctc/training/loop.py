@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +12,16 @@ from torch import Tensor
 
 from ctc.corpus import Rows
 from ctc.errors import CtcError
-from ctc.events import Progress
+from ctc.events import TRAINING, EpochFinished, Progress
 from ctc.runtime import Runtime
+from ctc.seeds import derive_seed
 from ctc.state import Tensors
 from ctc.training.compiling import compiled
-from ctc.training.lesson import Lesson, stream
+from ctc.training.lesson import Lesson, Schedule, stream
 
 WARM_UP_SHARE = 0.1
+# A task's learning curve has about this many points, or one an epoch if that is more.
+CURVE_POINTS = 20
 
 TermLoss = Callable[[Tensors, Any], Tensor]
 
@@ -26,18 +30,29 @@ TermLoss = Callable[[Tensors, Any], Tensor]
 class Term:
     """One summand of the loss. `inputs` runs on the host; `loss` is pure, and may be compiled."""
 
-    # From a step's rows and number. None leaves the term out of that step.
-    inputs: Callable[[Rows, int], Any]
+    # From an update, which is a batch's rows unless the objective says otherwise, and the batch's number.
+    # None leaves the term out of that update.
+    inputs: Callable[[Any, int], Any]
     loss: TermLoss
 
 
 @dataclass(frozen=True)
 class Objective:
     start: Tensors
+    # A tensor with no rate gets no gradient.
     rates: Mapping[str, float]
     terms: tuple[Term, ...]
     # Higher is better. Without it, the last epoch is kept.
     validate: Callable[[Tensors], float] | None = None
+    stage: str = TRAINING
+    # How many rows an epoch has, if they are not the lesson's training rows.
+    rows: int | None = None
+    # From a batch's rows and number, the updates to make in its place.
+    updates: Callable[[Rows, int], Sequence[Any]] = lambda rows, number: (rows,)
+    # Before each update, new values for tensors that have no rate.
+    prepare: Callable[[Tensors, Any], Tensors] | None = None
+    # From the tensors, their gradients and the batch's number, the gradients that the optimiser is to follow.
+    steer: Callable[[Tensors, Tensors, int], Tensors] | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +60,7 @@ class Trainer:
     """The tensors in training and their optimiser: the only state in ctc that changes in place."""
 
     objective: Objective
-    tensors: Tensors
+    tensors: dict[str, Tensor]
     optimiser: torch.optim.Optimizer
     scaler: torch.amp.GradScaler
     total_loss: Callable[[Sequence[TermLoss], Tensors, Sequence[Any]], Tensor]
@@ -56,22 +71,34 @@ def total_loss(losses: Sequence[TermLoss], tensors: Tensors, inputs: Sequence[An
     return torch.stack(terms).sum()
 
 
-def start_training(objective: Objective, runtime: Runtime) -> Trainer:
-    tensors = {name: tensor.detach().clone().requires_grad_() for name, tensor in objective.start.items()}
-    groups = [{"params": [tensor], "lr": objective.rates[name]} for name, tensor in tensors.items()]
+def start_training(objective: Objective, runtime: Runtime, weight_decay: float = 0.0) -> Trainer:
+    rates = objective.rates
+    tensors = {name: tensor.detach().clone().requires_grad_(name in rates) for name, tensor in objective.start.items()}
+    groups = [
+        {"params": [tensors[name] for name in rates if rates[name] == rate], "full_rate": rate}
+        for rate in dict.fromkeys(rates.values())
+    ]
     scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.dtype == torch.float16)
     loss = compiled(total_loss, runtime.device) if runtime.compile else total_loss
-    return Trainer(objective, tensors, torch.optim.Adam(groups, fused=True), scaler, loss)
+    return Trainer(objective, tensors, torch.optim.AdamW(groups, weight_decay=weight_decay, fused=True), scaler, loss)
 
 
-def step(trainer: Trainer, rows: Rows, number: int, rate_factor: float = 1.0) -> Tensor:
+def step(trainer: Trainer, update: Any, number: int, rate_factor: float = 1.0) -> Tensor:
     """One update. The loss stays on the device, so the host never waits for it."""
-    terms = trainer.objective.terms
-    for name, group in zip(trainer.tensors, trainer.optimiser.param_groups, strict=True):
-        group["lr"] = trainer.objective.rates[name] * rate_factor
-    inputs = [term.inputs(rows, number) for term in terms]
-    loss = trainer.total_loss([term.loss for term in terms], trainer.tensors, inputs)
+    objective, tensors = trainer.objective, trainer.tensors
+    for group in trainer.optimiser.param_groups:
+        group["lr"] = group["full_rate"] * rate_factor
+    if objective.prepare:
+        with torch.no_grad():
+            tensors.update(objective.prepare(tensors, update))
+    inputs = [term.inputs(update, number) for term in objective.terms]
+    loss = trainer.total_loss([term.loss for term in objective.terms], tensors, inputs)
     trainer.scaler.scale(loss).backward()
+    if objective.steer:
+        trainer.scaler.unscale_(trainer.optimiser)
+        gradients = {name: tensor.grad for name, tensor in tensors.items() if tensor.grad is not None}
+        for name, gradient in objective.steer(tensors, gradients, number).items():
+            tensors[name].grad = gradient
     trainer.scaler.step(trainer.optimiser)
     trainer.scaler.update()
     trainer.optimiser.zero_grad()
@@ -80,32 +107,54 @@ def step(trainer: Trainer, rows: Rows, number: int, rate_factor: float = 1.0) ->
 
 def minimise(lesson: Lesson, objective: Objective) -> Tensors:
     """The tensors of the epoch that validates best. The later one wins a tie."""
-    schedule, count = lesson.schedule, len(lesson.train.corpus)
-    trainer, order = start_training(objective, lesson.network.runtime), stream(lesson, "order")
-    per_epoch = math.ceil(count / schedule.batch_size)
-    steps = per_epoch * schedule.epochs
-    validate = objective.validate or (lambda tensors: 0.0)
+    schedule, runtime = lesson.schedule, lesson.network.runtime
+    trainer, order = start_training(objective, runtime, schedule.weight_decay), stream(lesson, "order")
     best, best_score = objective.start, -math.inf
-    for epoch in range(schedule.epochs):
-        losses = torch.zeros((), device=lesson.network.runtime.device)
-        for number, rows in enumerate(_batches(order.permutation(count), schedule.batch_size), epoch * per_epoch):
-            factor = _warm_up_and_decay(number, steps) if schedule.decay == "linear" else 1.0
-            losses += step(trainer, rows, number, factor)
-            lesson.notify(Progress("training", number + 1, steps))
-        latest = {name: tensor.detach().clone() for name, tensor in trainer.tensors.items()}
-        _require_finite(lesson, epoch, [losses, *latest.values()])
-        if (score := validate(latest)) >= best_score:
-            best, best_score = latest, score
+    with _seeded_dropout(lesson, objective.stage):
+        for epoch in range(schedule.epochs):
+            losses = _epoch(lesson, trainer, order.permutation(objective.rows or len(lesson.train.corpus)), epoch)
+            latest = {name: tensor.detach().clone() for name, tensor in trainer.tensors.items()}
+            _require_finite(lesson, epoch, [losses, *latest.values()])
+            score = objective.validate(latest) if objective.validate else None
+            parts = losses.tensor_split(min(len(losses), math.ceil(CURVE_POINTS / schedule.epochs)))
+            lesson.notify(EpochFinished(objective.stage, tuple(float(part.mean()) for part in parts), score))
+            if (score or 0.0) >= best_score:
+                best, best_score = latest, score or 0.0
     return best
 
 
-def _batches(order: Rows, size: int) -> Iterator[Rows]:
-    return (np.sort(order[start : start + size]) for start in range(0, len(order), size))
+def _epoch(lesson: Lesson, trainer: Trainer, order: Rows, epoch: int) -> Tensor:
+    """Each batch's loss."""
+    size = lesson.schedule.batch_size
+    batches = [np.sort(order[start : start + size]) for start in range(0, len(order), size)]
+    losses, steps = (
+        torch.zeros(len(batches), device=lesson.network.runtime.device),
+        len(batches) * lesson.schedule.epochs,
+    )
+    for number, rows in enumerate(batches, epoch * len(batches)):
+        updates, factor = trainer.objective.updates(rows, number), rate_factor(lesson.schedule, number, steps)
+        for update in updates:
+            losses[number % len(batches)].add_(step(trainer, update, number, factor), alpha=1 / len(updates))
+        lesson.notify(Progress(trainer.objective.stage, number + 1, steps))
+    return losses
 
 
-def _warm_up_and_decay(number: int, steps: int) -> float:
+def rate_factor(schedule: Schedule, number: int, steps: int) -> float:
+    if schedule.decay == "none":
+        return min(1.0, (number + 1) / max(schedule.warm_up, 1))
     warm = math.ceil(steps * WARM_UP_SHARE)
     return min((number + 1) / warm, (steps - number) / (steps - warm + 1))
+
+
+@contextmanager
+def _seeded_dropout(lesson: Lesson, stage: str) -> Iterator[None]:
+    """Dropout takes no generator, so the global one is borrowed, and given back as it was."""
+    device = lesson.network.runtime.device
+    kind = "cuda" if device.type == "cpu" else device.type
+    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=kind):
+        seed = derive_seed(lesson.seed, lesson.task.name, stage, "dropout")
+        (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
+        yield
 
 
 def _require_finite(lesson: Lesson, epoch: int, tensors: Sequence[Tensor]) -> None:

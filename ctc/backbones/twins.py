@@ -1,0 +1,40 @@
+"""An encoder's twin: the same layers over other weights or parts. The original is not touched."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+
+from torch import Tensor, nn
+
+from ctc.backbones.adapter import Module
+
+Part = Callable[[Tensor], Tensor]
+
+
+class _Standing(nn.Module):
+    """A function where a submodule must stand."""
+
+    def __init__(self, function: Part) -> None:
+        super().__init__()
+        self.forward = function
+
+
+def twin(
+    module: Module, weights: Mapping[str, Tensor], parts: Mapping[str, Part], *, dropout: bool = False, path: str = ""
+) -> Module:
+    """`weights` and `parts` replace parameters and submodules by their full names.
+
+    torch.func.functional_call would swap them into the original for a while, which other threads would see.
+    """
+    if path.removesuffix(".") in parts:
+        return _Standing(parts[path.removesuffix(".")])
+    children = {name: own for name, own in module._modules.items() if own is not None}
+    result = copy(module)
+    vars(result).update(
+        training=dropout,
+        _parameters={name: weights.get(path + name, own) for name, own in module._parameters.items()},
+        _modules=module._modules
+        | {name: twin(own, weights, parts, dropout=dropout, path=f"{path}{name}.") for name, own in children.items()},
+        # transformers adds hooks to a model as it runs.
+        _forward_hooks=copy(module._forward_hooks),
+    )
+    return result
