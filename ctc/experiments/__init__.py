@@ -1,0 +1,1 @@
+"""Many runs: grids, sweeps over them, and reports on their results."""

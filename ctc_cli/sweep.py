@@ -1,0 +1,127 @@
+"""`ctc sweep`."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ctc.errors import CtcError
+from ctc.extras import require_extra
+from ctc_cli import flags
+from ctc_cli.flags import option
+from ctc_cli.progress import show_progress
+from ctc_cli.terminal import plain, stderr, stdout, table
+
+if TYPE_CHECKING:
+    from ctc.experiments.checking import Size
+    from ctc.experiments.sweeping import Executor
+    from ctc.spec import ContinualRun
+
+_PART = "A part of the grid"
+
+
+def sweep(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A grid in TOML, or: standard, long, ablations.", show_default=False)
+    ],
+    out: Annotated[Path | None, option("Keep the results here. The same command resumes.", "DIR")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the grid and list its runs.")] = False,
+    keep_models: Annotated[bool, typer.Option("--keep-models", help="Keep each finished run's model.")] = False,
+    tasks: flags.Tasks = None,
+    data_dir: flags.DataDir = None,
+    test_size: flags.TestSize = None,
+    methods: Annotated[str | None, option("Only these of the grid's methods.", "A,B,…", panel=_PART)] = None,
+    orders: Annotated[str | None, option("These orders, in place of the grid's.", "N,N,…", panel=_PART)] = None,
+    seeds: Annotated[str | None, option("These seeds, in place of the grid's.", "N,N,…", panel=_PART)] = None,
+    backbone: flags.Backbone = None,
+    recipe: flags.Recipe = None,
+    shots: flags.Shots = None,
+    epochs: flags.Epochs = None,
+    max_length: flags.MaxLength = None,
+    pairs: flags.Pairs = None,
+    ray: Annotated[
+        str | None, option("Spread the runs over Ray: HOST:PORT, or local.", "ADDRESS", panel="Machine")
+    ] = None,
+    cpus: Annotated[int | None, option("Threads a run. Default: all, or 1 on Ray.", "N", panel="Machine")] = None,
+    gpus: Annotated[float | None, option("On Ray, GPUs a run, such as 0.25. Default: 0.", "X", panel="Machine")] = None,
+    device: flags.Device = None,
+    precision: flags.Precision = None,
+    compile: flags.Compile = None,
+) -> None:
+    """Run every run of a grid. Flags override the file, so they can scale it down."""
+    arguments = dict(locals())
+    if out is None and not dry_run:
+        raise CtcError("A sweep needs a folder for its results. Add --out DIR, or --dry-run to see the runs.")
+    from ctc.experiments import grid, sweeping
+    from ctc.experiments.checking import check
+    from ctc.overrides import gather
+    from ctc.spec import ContinualRun
+
+    execute = _executor(ray, cpus, gpus)
+    chosen = [grid.axis(name, _numbers(name, text)) for name, text in (("order", orders), ("seed", seeds)) if text]
+    given = gather(ContinualRun, None, flags.pick(ContinualRun, arguments), pairs or [])
+    runs = grid.expand([*grid.read_axes(file), *chosen, [given]], _parts(methods or ""))
+    sizes = check(runs, here=ray is None)
+    if dry_run or out is None:
+        _show_plan(runs, sizes, out)
+        return
+    try:
+        with show_progress() as listener:
+            outcomes = sweeping.sweep(runs, out, execute, keep_models=keep_models, notify=listener)
+    except KeyboardInterrupt:
+        stderr().print(plain(f"Interrupted. What was finished is in {out}; the same command resumes."), soft_wrap=True)
+        raise typer.Exit(130) from None
+    failed = [name for name, outcome in outcomes.items() if isinstance(outcome, sweeping.Failure)]
+    stdout().print(plain(f"{len(runs) - len(failed)} of {len(runs)} runs are finished. Next: ctc report {out}"))
+    if failed:
+        raise CtcError(f"{len(failed)} failed; {out / sweeping.FAILURES} says why. The same command tries them again.")
+
+
+def _parts(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def _numbers(name: str, text: str) -> list[int]:
+    if not (_parts(text) and all(part.isdecimal() for part in _parts(text))):
+        raise CtcError(f"--{name}s takes whole numbers with commas between them, such as 1,2, and not '{text}'.")
+    return [int(part) for part in _parts(text)]
+
+
+def _executor(ray: str | None, cpus: int | None, gpus: float | None) -> "Executor":
+    from ctc.experiments.cluster import Cluster, on_ray
+    from ctc.experiments.sweeping import in_turn
+
+    if cpus is not None and cpus < 1:
+        raise CtcError("--cpus must be 1 or more.")
+    if gpus is not None and not 0 <= gpus <= 1:
+        raise CtcError("A run uses one GPU at most, so --gpus must lie between 0 and 1.")
+    if ray is None:
+        if gpus is not None:
+            raise CtcError("--gpus shares out a Ray cluster's GPUs. Add --ray, or use --device cuda.")
+        return partial(in_turn, cpus)
+    require_extra("--ray", "ray", "ray")
+    return partial(on_ray, Cluster(ray, cpus or 1, gpus or 0.0))
+
+
+def _show_plan(runs: "Mapping[str, ContinualRun]", sizes: "Mapping[str, Size]", out: Path | None) -> None:
+    from ctc.experiments.grid import departures
+    from ctc.experiments.sweeping import status
+    from ctc.overrides import spelled
+
+    settings = {
+        name: {"backbone": spec.backbone, "recipe": spec.recipe, **departures(spec)} for name, spec in runs.items()
+    }
+    first, *_ = settings.values()
+    common = {key: value for key, value in first.items() if all(each.get(key) == value for each in settings.values())}
+    plan = table("Run", "Settings", "State", "Tasks", "Training rows", "Test rows", numbers=3)
+    for name, size in sizes.items():
+        own = {key: value for key, value in settings[name].items() if key not in (*common, "order", "seed")}
+        rows = (
+            f"{'' if size.exact else '≤ '}{count:,}" if count else "?" for count in (size.train_rows, size.test_rows)
+        )
+        plan.add_row(name, plain(spelled(own)), status(out, name) if out else "new", str(size.tasks), *rows)
+    console = stdout()
+    console.print(plan, "")
+    console.print(plain(f"{len(runs)} runs, all with {spelled(common)}"), soft_wrap=True)

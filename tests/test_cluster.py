@@ -1,0 +1,38 @@
+"""Sweeps on a real Ray instance, on the loopback address and with usage reports off."""
+
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.command import invoke, spawn
+from tests.test_sweep import scores
+from tests.tiny import write_grid
+
+
+def busy_worker(sweep, out):
+    """One of the sweep's own workers, once it holds a model with a task saved."""
+    while sweep.poll() is None:
+        for process in psutil.Process(sweep.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                begun = [str(path.with_name(".lock")) for path in out.glob("models/*/manifest.json")]
+                if any(file.path in begun for file in process.open_files()):
+                    return process
+        time.sleep(0.02)
+    pytest.fail(f"no worker was caught at work: {sweep.communicate()}")
+
+
+@pytest.mark.unchecked
+def test_ray_gives_the_local_scores_and_a_killed_worker_loses_no_run(capsys, tmp_path, checkpoint):
+    file, out = write_grid(tmp_path, checkpoint(), "seed = [0, 1]\nrate = [0.01, 1e30]"), tmp_path.resolve() / "ray"
+    with spawn("sweep", file, "--out", out, "--epochs", 30, "--set", "head=random", "--ray", "local") as sweep:
+        try:
+            busy_worker(sweep, out).kill()
+            _, errors = sweep.communicate(timeout=300)
+        finally:
+            sweep.terminate()
+    assert invoke(capsys, "sweep", file, "--out", tmp_path / "here", "--epochs", 30, "--set", "head=random").code == 1
+    assert (sweep.returncode, len(scores(out))) == (1, 2), errors
+    assert scores(out) == scores(tmp_path / "here")
+    assert ["stopped being finite" in path.read_text() for path in (out / "failures").iterdir()] == [True, True]
