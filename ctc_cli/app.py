@@ -7,7 +7,7 @@ import typer
 from rich.text import Text
 
 from ctc.errors import CtcError
-from ctc_cli import evaluate, inspect, learn, listing, manage, predict, run, serve
+from ctc_cli import evaluate, inspect, learn, listing, manage, predict, report, run, serve, sweep
 from ctc_cli.terminal import plain, stderr
 
 
@@ -22,6 +22,8 @@ def build_app() -> typer.Typer:
     app.command("info")(manage.info)
     app.command("forget")(manage.forget)
     app.command("serve")(serve.serve)
+    app.command("sweep")(sweep.sweep)
+    app.command("report")(report.report)
     app.command("list")(listing.list_all)
     return app
 

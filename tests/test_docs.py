@@ -9,6 +9,7 @@ import pytest
 
 import ctc
 from ctc import learning
+from ctc.experiments import grid
 from ctc.methods import METHODS
 from ctc.model import learn_task
 from ctc.validation import field_names
@@ -56,6 +57,16 @@ def test_the_example_method_learns(checkpoint, monkeypatch):
         monkeypatch.setattr(f"ctc.{module}.METHODS", {"warm-start": names["WARM_START"]})
     model = learn_task(learn_task(new_model(checkpoint(), method="warm-start"), toy_task("one")), toy_task("two"))
     assert len(model.state.tasks) == 2
+
+
+def test_the_example_grid_has_nine_runs(tmp_path):
+    (tmp_path / "grid.toml").write_text(*blocks("docs/experiments.md", "toml"))
+    assert len(grid.expand(grid.read_axes(str(tmp_path / "grid.toml")))) == 9
+
+
+def test_the_grid_behind_the_results_has_every_method():
+    runs = grid.expand(grid.read_axes(str(ROOT / "benchmarks/methods.toml")))
+    assert {spec.method for spec in runs.values()} == METHODS.keys()
 
 
 def test_every_setting_is_documented():

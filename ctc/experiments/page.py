@@ -1,0 +1,19 @@
+"""Findings and plots as one HTML page that needs no other file."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from importlib.resources import files
+
+from jinja2 import Environment
+
+from ctc.escaping import printable
+from ctc.experiments.findings import Findings
+from ctc.experiments.plots import Plot
+from ctc.experiments.tables import section
+
+
+def as_html(findings: Sequence[Findings], plots: Sequence[Sequence[Plot]]) -> str:
+    environment = Environment(autoescape=True, finalize=lambda text: printable(str(text)), trim_blocks=True)
+    environment.filters["base64"] = lambda content: b64encode(content).decode()
+    template = environment.from_string((files("ctc.experiments") / "page.html").read_text(encoding="utf-8"))
+    return template.render(studies=[*zip(map(section, findings), plots, strict=True)])

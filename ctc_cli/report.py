@@ -1,0 +1,59 @@
+"""`ctc report`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ctc.errors import unknown
+from ctc_cli.flags import option
+from ctc_cli.progress import show_progress
+from ctc_cli.terminal import plain, stderr, stdout, table
+
+if TYPE_CHECKING:
+    from ctc.experiments.tables import Section
+
+
+def report(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The folder of a sweep, of a run, or of several.", show_default=False)
+    ],
+    baseline: Annotated[str | None, option("The row to test the others against. Default: the first.", "NAME")] = None,
+    form: Annotated[str, option("terminal (default), markdown, latex, csv or html.", "NAME", "--format")] = "terminal",
+    out: Annotated[Path | None, option("Also write every format, and the plots, here.", "DIR")] = None,
+) -> None:
+    """Compare finished runs: the paper's tables, paired t-tests and plots."""
+    from ctc.experiments.collecting import collect
+    from ctc.experiments.findings import summarise
+    from ctc.experiments.reporting import FORMATS, write_report
+    from ctc.experiments.studies import sort_into_studies
+    from ctc.experiments.tables import section
+
+    if form not in ("terminal", *FORMATS):
+        raise unknown("format", form, ["terminal", *FORMATS])
+    with show_progress(bars_wanted=False) as listener:
+        findings = summarise(sort_into_studies(collect(folder, listener), listener), baseline)
+    written = write_report(findings, out) if out else []
+    if form in FORMATS:
+        # These are files, whatever the terminal's encoding.
+        sys.stdout.buffer.write(FORMATS[form](findings).encode())
+    else:
+        for each in findings:
+            _show(section(each))
+    if written:
+        stderr().print(plain(f"Wrote {written[0]} and {len(written) - 1} files beside it."), soft_wrap=True)
+
+
+def _show(section: "Section") -> None:
+    console = stdout()
+    console.print(plain(section.title), style="bold", soft_wrap=True)
+    for each in section.tables:
+        shown = table(*each.columns, numbers=len(each.columns) - 1, fold_numbers=True)
+        for row in each.rows:
+            shown.add_row(*map(plain, row))
+        console.print("", shown)
+    console.print()
+    for note in section.notes:
+        console.print(plain(note), style="dim", soft_wrap=True)
+    console.print()

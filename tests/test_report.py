@@ -1,0 +1,221 @@
+"""Reports, on results that are made up here so that every figure can be checked by hand."""
+
+import csv
+import io
+import json
+import math
+import re
+import sys
+from html.parser import HTMLParser
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+import ctc
+from ctc import recipes
+from ctc.data.catalogue import ORDERS
+from ctc.events import TaskStarted
+from ctc.results import TaskReport
+from tests.command import invoke
+
+HOSTILE = "<img src=x onerror=a> $\\bad$ a|b 5% x_y \x1b[31m"
+
+
+@pytest.fixture
+def add(tmp_path):
+    """Writes the result of a run in which every score is `score`."""
+    numbers = count()
+
+    def write(score, rows="same", **settings):
+        where = {} if "tasks" in settings else {"order": 1}
+        spec = recipes.with_benchmark_sizes(recipes.with_method(ctc.ContinualRun(**where | settings)))
+        names = spec.tasks or ORDERS[spec.order]
+        reports = tuple(
+            TaskReport(name, "accuracy", 9, 9, 9, f"{rows}{spec.seed}", 9, 2.0, 5000, (2.0, 1.0), (50.0,))
+            for name in names
+        )
+        scores = tuple((float(score),) * (stage + 1) for stage in range(len(names)))
+        path = tmp_path / f"{next(numbers)}.json"
+        path.write_text(ctc.RunResult(spec, scores, reports, {}, "cpu").to_json())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def report(capsys, tmp_path):
+    def outcome(*flags):
+        return invoke(capsys, "report", tmp_path, *flags)
+
+    return outcome
+
+
+@pytest.fixture
+def records(report):
+    def read(*flags, order="all"):
+        return [
+            row for row in csv.DictReader(io.StringIO(report("--format", "csv", *flags).out)) if row["order"] == order
+        ]
+
+    return read
+
+
+def test_means_deviations_and_the_paired_test(add, report, records):
+    for seed, score in enumerate((60, 70, 80)):
+        add(score, method="per-task", seed=seed)
+    for seed, score in ((2, 83), (0, 61), (1, 72), (9, 72)):
+        add(score, seed=seed)
+    ours, theirs = records("--baseline", "per-task")
+    assert (theirs["mean"], theirs["deviation"], theirs["p_value"]) == ("70.0", "10.0", "")
+    assert (ours["seeds"], ours["pairs"], ours["difference"], ours["forward_transfer"]) == ("4", "3", "2.0", "2.0")
+    # The differences 1, 2 and 3 give t² = 12, and two degrees of freedom have a closed form.
+    assert float(ours["p_value"]) == pytest.approx(1 - math.sqrt(12 / 14))
+    assert re.search(r"per-task +given +70.0 ± 10.0 +- +-2.0 +0.074", report().out)
+    assert "Unknown baseline 'probe'" in report("--baseline", "probe").err
+
+
+def test_pairs_span_orders_and_the_mean_counts_only_seeds_that_ran_in_all(add, records):
+    for order, seed, score in ((1, 0, 50), (2, 0, 60), (1, 1, 99)):
+        add(score, order=order, seed=seed)
+        add(score - order, order=order, seed=seed, method="probe")
+    ours, probe = records()
+    assert (ours["mean"], ours["seeds"], ours["deviation"], probe["pairs"]) == ("55.0", "1", "", "3")
+    assert records(order="Order 1")[0]["mean"] == "74.5"
+
+
+@pytest.mark.parametrize(("seeds", "reason"), [(2, "needs 3 pairs"), (3, "differs by the same amount")])
+def test_no_p_value_comes_with_its_reason(add, report, records, seeds, reason):
+    for seed in range(seeds):
+        add(50 + seed, seed=seed)
+        add(40 + seed, seed=seed, method="probe")
+    assert records()[1]["p_value"] == ""
+    assert reason in report().out
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"backbone": "roberta-base", "seed": 1},
+        {"recipe": "paper", "seed": 1},
+        {"shots": 20, "seed": 1},
+        {"test_size": 10, "seed": 1},
+        {"validation_shots": 3, "seed": 1},
+        {"data_dir": "sample", "seed": 1},
+        {"order": 5, "train_size": 115_000, "seed": 1},
+        {"rows": "changed", "order": 2},
+    ],
+)
+def test_runs_with_other_data_backbone_or_recipe_stand_in_another_table(add, records, other):
+    add(50)
+    add(60, **other)
+    assert sorted((row["study"], row["seeds"]) for row in records()) == [("1", "1"), ("2", "1")]
+
+
+def test_other_settings_make_another_row_and_a_repeat_counts_once(add, report, records):
+    add(50)
+    add(50, device="cpu")
+    add(51, seed=1, epochs=2)
+    add(52, options={"shared_length": 0})
+    add(53, method="replay")
+    add(54, method="replay", task_known=True)
+    assert [(row["method"], row["task_known"], row["mean"]) for row in records()] == [
+        ("infocomp", "True", "50.0"),
+        ("infocomp, epochs=2", "True", "51.0"),
+        ("infocomp, no S", "True", "52.0"),
+        ("replay", "False", "53.0"),
+        ("replay, task_known=true", "True", "54.0"),
+    ]
+    assert "repeats another run" in report().err
+
+
+@pytest.mark.parametrize(
+    ("settings", "paper", "comparable"),
+    [
+        ({}, "79.6", "True"),
+        ({"prompts": "input", "readout": "cls", "precision": "bf16"}, "79.6", "True"),
+        ({"recipe": "fast"}, "79.6", "False"),
+        ({"backbone": "roberta-base"}, "79.6", "False"),
+        ({"data_dir": "sample"}, "79.6", "False"),
+        ({"shots": 200}, "79.6", "False"),
+        ({"epochs": 1}, "79.6", "False"),
+        ({"options": {"private_length": 3}}, "79.6", "False"),
+        ({"method": "finetune", "task_known": True}, "14.8", "False"),
+        ({"order": 7, "shots": 1000, "options": {"s_info_weight": 0}}, "69.5", "True"),
+        ({"order": 7, "shots": 50}, "", ""),
+        ({"method": "probe"}, "", ""),
+    ],
+)
+def test_the_papers_figure_is_comparable_only_under_its_protocol(add, records, settings, paper, comparable):
+    add(50, **{"recipe": "paper"} | settings)
+    assert [(row["paper"], row["comparable"]) for row in records()] == [(paper, comparable)]
+
+
+@pytest.mark.parametrize("damage", ["", "[]", '{"spec": {}}', "\xff", "cut", "unsquare", "nan"])
+def test_a_damaged_result_is_named_and_skipped(add, report, records, damage):
+    add(50)
+    path = add(60, seed=1)
+    text = path.read_text()
+    changed = {"cut": text[:300], "unsquare": text.replace("[[60", "[[60, 60"), "nan": text.replace("[[60.0", "[[NaN")}
+    path.write_text(changed.get(damage, damage), encoding="latin-1")
+    assert f"Skipped {path}" in report().err
+    assert records()[0]["mean"] == "50.0"
+
+
+@pytest.mark.parametrize("name", ["result-1.json", "result-2.json"])
+def test_a_result_written_by_an_earlier_version_is_reported(capsys, name):
+    path = Path(__file__).parent / "saved" / name
+    average = json.loads(path.read_text())["average"]
+    assert re.search(rf"infocomp +given +{average:.1f}", invoke(capsys, "report", path).out)
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.sources, self.attributes, self.text = [], set(), ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.attributes |= dict(attributes).keys()
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_names_are_escaped_in_every_format_and_the_page_stands_alone(add, report, tmp_path):
+    add(50, tasks=["=cmd()", HOSTILE], backbone=HOSTILE, max_length=9)
+    out = tmp_path / "written" / "report"
+    shown = report("--out", out).out
+    texts = {path.suffix: path.read_text(encoding="utf-8") for path in out.glob("report.*")}
+    assert not any("\x1b" in text for text in (shown, *texts.values()))
+    assert r"\<img src=x onerror=a\> \$\\bad\$ a\|b 5% x_y" in texts[".md"]
+    assert r"\$\textbackslash{}bad\$ a\textbar{}b 5\% x\_y" in texts[".tex"]
+    assert next(csv.DictReader(io.StringIO(texts[".csv"])))["order"].startswith("'=cmd()")
+    page = Page(texts[".html"])
+    assert HOSTILE[:30] in page.text
+    assert "onerror" not in page.attributes
+    assert [source[:26] for source in page.sources] == ["data:image/png;base64,iVBO"] * 5
+    assert len([*out.glob("*.png")]) == 5
+
+
+def test_one_runs_folder_is_reported_once_it_is_finished(checkpoint, report, tmp_path):
+    spec = ctc.ContinualRun(backbone=checkpoint(), method="probe", tasks=["reviews", "tickets"], shots=3, test_size=8)
+
+    def interrupt(event):
+        if isinstance(event, TaskStarted) and event.index:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ctc.run(spec, out=tmp_path, on_event=interrupt)
+    assert (report().code, "has 1 of its 2 tasks" in report().err) == (1, True)
+    average = ctc.run(spec, out=tmp_path).average
+    assert re.search(rf"probe +given +{average:.1f}", report().out)
+
+
+def test_tables_need_no_extra_and_plots_name_theirs(add, report, tmp_path, monkeypatch):
+    add(50)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert report("--format", "latex").code == 0
+    assert "[plots]" in report("--out", tmp_path / "written").err
+    assert not (tmp_path / "written").exists()
