@@ -15,3 +15,8 @@ def inert(cell: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
     risky = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if risky and not _NUMBER.fullmatch(cell) else cell
+
+
+def shorten(text: str, width: int) -> str:
+    line = " ".join(text[: 4 * width].split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"

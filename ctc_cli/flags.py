@@ -19,13 +19,13 @@ def _training(meaning: str, metavar: str, *names: str) -> Any:
 
 Method = Annotated[str | None, _training("infocomp (default), or another from 'ctc list'.", "NAME")]
 Backbone = Annotated[
-    str | None, _training("A Hub name or a folder. Default: BERT-base for run, MiniLM for learn.", "NAME_OR_DIR")
+    str | None, _training("A Hub name or a folder. Default: BERT-base; for learn, MiniLM.", "NAME_OR_DIR")
 ]
 Recipe = Annotated[str | None, _training("fast (default), or paper for the paper's own protocol.", "NAME")]
 Shots = Annotated[int | None, _training("Training examples a class.", "N")]
-Epochs = Annotated[int | None, _training("Default: set by the recipe and the amount of data.", "N")]
+Epochs = Annotated[int | None, _training("Default: by method, recipe and amount of data.", "N")]
 MaxLength = Annotated[int | None, _training("Cut texts at this many tokens. Default: 256.", "N")]
-Seed = Annotated[int | None, _training("Decides the samples and the prompts' start. Default: 0.", "N")]
+Seed = Annotated[int | None, _training("Decides every random draw. Default: 0.", "N")]
 Config = Annotated[Path | None, _training("Settings in TOML. Flags override them.", "FILE")]
 Pairs = Annotated[list[str] | None, _training("Any setting from 'ctc list'. Repeatable.", "KEY=VALUE", "--set")]
 

@@ -1,8 +1,9 @@
 """`ctc inspect`."""
 
+from ctc.escaping import shorten
 from ctc_cli import flags
 from ctc_cli.progress import show_progress
-from ctc_cli.terminal import plain, print_json, shorten, stdout, table
+from ctc_cli.terminal import plain, print_json, stdout, table
 
 
 def inspect(

@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
+from ctc.escaping import shorten
 from ctc.units import size
 from ctc_cli import flags
 from ctc_cli.progress import show_progress
-from ctc_cli.terminal import plain, print_json, shorten, stdout, table
+from ctc_cli.terminal import plain, print_json, stdout, table
 
 
 def info(model: flags.ModelFolder, json: flags.Json = False) -> None:

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ctc.errors import CtcError
-from ctc.escaping import inert
+from ctc.escaping import inert, shorten
 from ctc_cli import flags
 from ctc_cli.flags import option
 from ctc_cli.progress import show_progress
-from ctc_cli.terminal import plain, shorten
+from ctc_cli.terminal import plain
 
 if TYPE_CHECKING:
     from ctc import Prediction

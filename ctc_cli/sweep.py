@@ -54,6 +54,8 @@ def sweep(
     arguments = dict(locals())
     if out is None and not dry_run:
         raise CtcError("A sweep needs a folder for its results. Add --out DIR, or --dry-run to see the runs.")
+    if tasks and orders:
+        raise CtcError("--tasks and --orders both name the tasks. Give only one.")
     from ctc.experiments import grid, sweeping
     from ctc.experiments.checking import check
     from ctc.overrides import gather

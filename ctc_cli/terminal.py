@@ -39,8 +39,3 @@ def table(*columns: str, numbers: int = 0, fold_numbers: bool = False) -> Table:
 
 def print_json(record: Any) -> None:
     sys.stdout.write(json.dumps(asdict(record)) + "\n")
-
-
-def shorten(text: str, width: int) -> str:
-    line = " ".join(text[: 4 * width].split())
-    return line if len(line) <= width else f"{line[: width - 1]}…"

@@ -16,7 +16,7 @@ from ctc.methods import infocomp
 from ctc.model import learn_task, prepare_lesson, task_logits
 from ctc.runtime import choose_dtype
 from ctc.training.loop import start_training, step
-from tests.tiny import FAMILIES, new_model, toy_stream, toy_task
+from tests.tiny import FAMILIES, new_model, small, toy_stream, toy_task
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
@@ -97,6 +97,25 @@ def test_autocast_keeps_the_loss_finite(checkpoint, family, precision, recipe, d
     half, full = losses(precision), losses("fp32")
     assert_close(half, full, atol=0.15, rtol=0)
     assert torch.equal(half, full) == (family == "deberta")
+
+
+@pytest.mark.unchecked
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("method", ["slm", "a-gem", "mbpa++", "idbr", "infocl"])
+def test_the_baselines_learn_under_a_loss_scaler(checkpoint, method, device):
+    start = new_model(checkpoint(), precision="fp16", device=device, **small(method, checkpoint()))
+    first, second = (toy_task(name, rows=8) for name in ("first", "second"))
+    before = learn_task(start, first)
+    old, new = (task_logits(model, 0, first.test.rows[:4]) for model in (before, learn_task(before, second)))
+    assert new.isfinite().all()
+    assert not torch.equal(old, new)
+
+
+@pytest.mark.unchecked
+def test_q_tunings_step_with_retention_traces_without_a_break(checkpoint, graphs):
+    model = new_model(checkpoint(), compile=True, epochs=1, **small("q-tuning", checkpoint(), queue_capacity=1))
+    reduce(learn_task, [toy_task("first"), toy_task("second")], model)
+    assert graphs.frame_count == 2
 
 
 def test_auto_precision_is_fp32_on_a_cpu():

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from ctc.escaping import printable
+from ctc.escaping import printable, shorten
 from ctc.experiments.findings import Findings
 from ctc.experiments.studies import Study
 from ctc.results import RunResult, TaskReport
@@ -75,18 +76,22 @@ def _style(index: int) -> dict[str, Any]:
     }
 
 
+def _folded(label: str) -> str:
+    return textwrap.fill(printable(label), 28)
+
+
 def _series(study: Study, order: str) -> list[_Series]:
     """Means over different seeds are not comparable, so where the numbers of seeds differ, the labels give them."""
     present = {index: runs for index, each in enumerate(study.variants) if (runs := each.in_order(order))}
     uneven = len({*map(len, present.values())}) > 1
     return [
-        _Series(printable(study.variants[index].label) + (f" (n = {len(runs)})" if uneven else ""), runs, _style(index))
+        _Series(_folded(study.variants[index].label) + (f" (n = {len(runs)})" if uneven else ""), runs, _style(index))
         for index, runs in present.items()
     ]
 
 
 def _tasks(series: Sequence[_Series]) -> list[str]:
-    return [printable(name) for name in series[0].runs[0].tasks]
+    return [shorten(printable(name), 16) for name in series[0].runs[0].tasks]
 
 
 def _panels(count: int, width: float, height: float, margin: float) -> tuple[Figure, list[Axes]]:
@@ -154,7 +159,7 @@ def _against_time(findings: Findings) -> Figure:
     for index, row in enumerate(findings.summaries):
         if score := row.overall.ours:
             style: dict[str, Any] = _style(index) | {"linestyle": "none"}
-            axes.errorbar(row.seconds, score.mean, score.deviation, label=printable(row.variant.label), **style)
+            axes.errorbar(row.seconds, score.mean, score.deviation, label=_folded(row.variant.label), **style)
     times = [row.seconds for row in findings.summaries]
     if max(times) > 10 * min(times):
         axes.set_xscale("log")

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import kl_div, linear, pad
 
 from ctc.features import batch_features, corpus_features
-from ctc.heads.linear import Standardiser, head_tensors, standardise
+from ctc.heads.linear import Standardiser, head_tensors
 from ctc.methods.method import Learned, Method
 from ctc.network import Network, Prompt, input_rows
 from ctc.prompts import new_prompt, stack
@@ -52,11 +52,9 @@ def _retention(
     network: Network, standardiser: Standardiser, before: Tensor, weight: float, tensors: Tensors, drawn: Drawn
 ) -> Tensor:
     """The KL divergence of the prediction under the prefix alone from that under the previous task's whole prompt."""
-
-    def predicted(features: Tensor) -> Tensor:
-        return linear(standardise(standardiser, features), tensors["head.weight"], tensors["head.bias"]).log_softmax(1)
-
-    now, then = predicted(batch_features(network, drawn.batch, tensors["prefix"])), predicted(before[drawn.rows])
+    both = torch.stack([batch_features(network, drawn.batch, tensors["prefix"]), before[drawn.rows]])
+    scores = linear((both - standardiser.centre) * standardiser.gain, tensors["head.weight"], tensors["head.bias"])
+    now, then = scores.log_softmax(dim=2).unbind()
     return weight * (kl_div(then.detach(), now, log_target=True, reduction="none").sum(dim=1) @ drawn.weights)
 
 
