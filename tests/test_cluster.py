@@ -1,5 +1,6 @@
 """Sweeps on a real Ray instance, on the loopback address and with usage reports off."""
 
+import socket
 import time
 from contextlib import suppress
 
@@ -21,6 +22,15 @@ def busy_worker(sweep, out):
                     return process
         time.sleep(0.02)
     pytest.fail(f"no worker was caught at work: {sweep.communicate()}")
+
+
+def test_an_address_where_nothing_listens_is_refused_at_once(capsys, tmp_path, checkpoint):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{reserved.getsockname()[1]}"
+        file = write_grid(tmp_path, checkpoint(), "seed = [0]")
+        outcome = invoke(capsys, "sweep", file, "--out", tmp_path / "out", "--ray", address)
+    assert (outcome.code, f"Cannot reach Ray at '{address}'" in outcome.err) == (1, True)
 
 
 @pytest.mark.unchecked

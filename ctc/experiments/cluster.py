@@ -3,6 +3,7 @@
 import logging
 import os
 import site
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -49,8 +50,9 @@ def _connected(address: str) -> Iterator[Any]:
 
         own: dict[str, Any] = {"include_dashboard": False} if address == LOCAL else {}
         try:
+            _knock(address)
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
-        except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             raise CtcError(
                 f"Cannot reach Ray at '{address}' ({first_line(error)}). Give the head's HOST:PORT, or --ray {LOCAL}."
             ) from None
@@ -58,6 +60,13 @@ def _connected(address: str) -> Iterator[Any]:
             yield ray
         finally:
             ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray itself would go on trying a wrong address for many minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if host and port.isdecimal():
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
 
 
 @contextmanager
