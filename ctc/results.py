@@ -88,9 +88,10 @@ class RunResult:
         return json.dumps({**{name: getattr(self, name) for name in derived}, **to_plain(self)})
 
 
-def parse_result(content: str | bytes) -> RunResult:
+def parse_result(content: bytes) -> RunResult:
     """The inverse of `to_json`. Raises `ValueError` or `CtcError` for anything else."""
-    result = TypeAdapter(RunResult).validate_json(content)
+    # PowerShell redirects output as UTF-16.
+    result = TypeAdapter(RunResult).validate_json(content.decode(json.detect_encoding(content)))
     triangle = [len(row) for row in result.scores] == list(range(1, len(result.reports) + 1))
     if not (result.reports and triangle and all(0 <= score <= 100 for row in result.scores for score in row)):
         raise ValueError("its scores do not match its tasks")

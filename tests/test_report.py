@@ -75,6 +75,13 @@ def test_means_deviations_and_the_paired_test(add, report, records):
     assert "Unknown baseline 'probe'" in report("--baseline", "probe").err
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_result_may_have_been_redirected_by_powershell(add, records, encoding):
+    path = add(50)
+    path.write_text(path.read_text(), encoding=encoding)
+    assert records()[0]["mean"] == "50.0"
+
+
 def test_pairs_span_orders_and_the_mean_counts_only_seeds_that_ran_in_all(add, records):
     for order, seed, score in ((1, 0, 50), (2, 0, 60), (1, 1, 99)):
         add(score, order=order, seed=seed)

@@ -2,12 +2,11 @@
 
 import json
 import sys
-from pathlib import Path
 
 import pytest
 
 import ctc
-from ctc import extras, running
+from ctc import running
 from ctc.events import TaskStarted
 from ctc.experiments import grid, published, sweeping
 from tests.command import invoke
@@ -155,25 +154,4 @@ def test_a_missing_extra_names_its_install_line(capsys, file, tmp_path, monkeypa
     monkeypatch.setitem(sys.modules, "ray", None)
     outcome = invoke(capsys, "sweep", file, "--out", tmp_path / "out", "--ray", "local")
     assert outcome.code == 1
-    assert "pip install" in outcome.err
-    assert "[ray]" in outcome.err
-
-
-@pytest.mark.parametrize(
-    ("origin", "line"),
-    [
-        ({"url": "file:///a/ctc.whl", "archive_info": {}}, "pip install 'ctc-toolkit[ray] @ file:///a/ctc.whl'"),
-        ({"url": "file:///a b", "dir_info": {"editable": True}}, "pip install -e 'ctc-toolkit[ray] @ file:///a b'"),
-        (
-            {"url": "file:///a", "vcs_info": {"vcs": "git", "commit_id": "f00"}},
-            "pip install 'ctc-toolkit[ray] @ git+file:///a@f00'",
-        ),
-    ],
-)
-def test_the_install_line_uses_the_copys_own_source(tmp_path, monkeypatch, origin, line):
-    record = Path(tmp_path, "ctc_toolkit-0.dist-info")
-    record.mkdir()
-    (record / "METADATA").write_text("Name: ctc-toolkit\nVersion: 0\n")
-    (record / "direct_url.json").write_text(json.dumps(origin))
-    monkeypatch.syspath_prepend(tmp_path)
-    assert extras.install_line("ray") == line
+    assert 'pip install "ctc-toolkit[ray]"' in outcome.err

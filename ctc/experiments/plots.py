@@ -101,6 +101,13 @@ def _panels(count: int, width: float, height: float, margin: float) -> tuple[Fig
     return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
 
 
+def _legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    """Beside the plot, which grows until it fits."""
+    lines = sum(label.count("\n") + 1 for label in labels)
+    figure.set_figheight(max(figure.get_figheight(), 0.2 * lines + 0.3))
+    figure.legend(handles, labels, loc="outside right upper", frameon=False)
+
+
 def _running_average(series: Sequence[_Series]) -> Figure:
     figure, (axes,) = _panels(1, 7.0, 3.6, margin=2.0)
     for each in series:
@@ -109,7 +116,7 @@ def _running_average(series: Sequence[_Series]) -> Figure:
     axes.set_xticks(range(len(averages)), _tasks(series), rotation=45, ha="right", rotation_mode="anchor")
     axes.set(xlabel="After learning", ylabel="Average score of the tasks so far")
     axes.grid(alpha=0.25)
-    figure.legend(loc="outside right upper", frameon=False)
+    _legend(figure, *axes.get_legend_handles_labels())
     return figure
 
 
@@ -146,7 +153,7 @@ def _curves(series: Sequence[_Series], what: str, read: Callable[[TaskReport], S
                 (lines[each.label],) = axes.plot(done, mean, linewidth=1, **marks, **each.style)
     figure.supxlabel("Share of the task's training, %", fontsize=10)
     figure.supylabel(what.capitalize(), fontsize=10)
-    figure.legend([*lines.values()], [*lines], loc="outside right upper", frameon=False)
+    _legend(figure, [*lines.values()], [*lines])
     return figure
 
 
@@ -167,8 +174,7 @@ def _against_time(findings: Findings) -> Figure:
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     axes.set(xlabel="Seconds a run, learning and scoring", ylabel="Final average score")
     axes.grid(alpha=0.25)
-    if axes.containers:
-        figure.legend(loc="outside right upper", frameon=False)
+    _legend(figure, *axes.get_legend_handles_labels())
     return figure
 
 
