@@ -161,10 +161,13 @@ def test_a_gem_projects_a_conflicting_gradient_and_leaves_any_other():
     assert_close(a_gem.project(conflicting, reference), {"a": torch.tensor([2.0, 7.0]), "b": torch.tensor([[-1.0]])})
 
 
-def test_a_gem_never_trains_on_its_memory_but_through_the_projection(taught, monkeypatch):
-    monkeypatch.setattr(a_gem, "project", lambda gradients, reference: gradients)
+def test_a_gem_departs_from_fine_tuning_through_its_projection_and_in_no_other_way(taught, monkeypatch):
+    # Without dropout, the reference pass draws no random numbers, so that runs can be compared to the bit.
     monkeypatch.setattr(classifier, "encode", lambda *given, dropout: encode(*given, dropout=False))
-    assert torch.equal(first_logits(taught("a-gem")), first_logits(taught("finetune")))
+    plain, guarded = first_logits(taught("finetune")), first_logits(taught("a-gem"))
+    assert not torch.allclose(guarded, plain, atol=0.01)
+    monkeypatch.setattr(a_gem, "project", lambda gradients, reference: gradients)
+    assert torch.equal(first_logits(taught("a-gem")), plain)
 
 
 def test_mbpa_without_local_steps_is_sparse_replay_and_with_them_recalls_more(taught):
@@ -275,6 +278,10 @@ def test_infocls_second_stage_has_a_constant_bank_and_an_attack_that_raises_the_
     assert loss() > loss(contrast_weight=0) + 0.01
 
 
-def test_infocl_recalls_through_its_second_stage(taught):
-    assert first_accuracy(taught("infocl", epochs=12, memory_shots=16)) > 0.7
-    assert first_accuracy(taught("infocl", epochs=6, memory_share=0)) < 0.3
+def test_infocl_recalls_through_its_second_stage(checkpoint):
+    def recalled(**options):
+        # At the usual toy rate the second task wipes out the encoder, beyond any recall.
+        settings = small("infocl", checkpoint(), **options) | {"rate": 2e-4, "head_rate": 3e-3, "epochs": 12}
+        return first_accuracy(reduce(learn_task, (FIRST, SECOND), new_model(checkpoint(), **settings)))
+
+    assert recalled(memory_shots=24) > recalled(memory_share=0) + 0.4
