@@ -52,9 +52,7 @@ def sentence_vectors(
 ) -> Float[Tensor, "rows dim"]:
     """The mean state after `depth` layers. Fields are run together, so that they do not give the task away."""
     checkpoint, lower = network.backbone.checkpoint, replace(network, readout="mean", split=0, depth=depth)
-    bare, length = (
-        Task("bare", ("text",), (), ("{text}",)),
-        min(max_length, checkpoint.adapter.window(checkpoint.config)),
-    )
+    bare = Task("bare", ("text",), (), templates=("{text}",))
+    length = min(max_length, checkpoint.adapter.window(checkpoint.config))
     corpus = build_corpus(lower, bare, [(" ".join(row),) for row in rows], length)
     return corpus_features(lower, corpus, None, stage=stage, notify=notify)

@@ -102,10 +102,9 @@ def learn_task(model: Model, splits: Splits, notify: Listener = ignore) -> Model
     )
     if kept := kept_examples(added):
         notify(Notice(f"{task.name}: {settings.method} keeps {kept:,} training texts in the model.", warning=True))
-    revised = (
-        replace(old, tensors={**old.tensors, **new}) for old, new in zip(state.tasks, learned.revised, strict=True)
-    )
-    return replace(model, state=State(learned.shared, (*(revised if learned.revised else state.tasks), added)))
+    changes = zip(state.tasks, learned.revised or [{}] * len(state.tasks), strict=True)
+    earlier = (replace(old, tensors={**old.tensors, **new}) for old, new in changes)
+    return replace(model, state=State(learned.shared, (*earlier, added)))
 
 
 def task_names(state: State) -> list[str]:

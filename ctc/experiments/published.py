@@ -64,18 +64,12 @@ def figure(spec: ContinualRun, orders: Collection[int | None]) -> float | None:
     """For the spec's method and size: the mean over these orders, if the paper has them all."""
     row = ablation(spec) or spec.method
     if set(orders) <= set(_STANDARD_ORDERS):
-        figures, whole = (
-            dict(zip((*_STANDARD_ORDERS, _MEAN), _STANDARD.get(row, ()), strict=False)),
-            {*_STANDARD_ORDERS},
-        )
+        figures = dict(zip((*_STANDARD_ORDERS, _MEAN), _STANDARD.get(row, ()), strict=False))
     elif spec.shots in _SHOTS:
-        figures, whole = (
-            {order: by[_SHOTS.index(spec.shots)] for order, by in _LONG.get(row, {}).items()},
-            {*LONG_ORDERS},
-        )
+        figures = {order: by_size[_SHOTS.index(spec.shots)] for order, by_size in _LONG.get(row, {}).items()}
     else:
         return None
-    wanted = [_MEAN] if set(orders) == whole else orders
+    wanted = [_MEAN] if set(orders) in ({*_STANDARD_ORDERS}, {*LONG_ORDERS}) else orders
     found = [figures[order] for order in wanted if order is not None and order in figures]
     return fmean(found) if len(found) == len(wanted) else None
 

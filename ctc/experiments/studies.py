@@ -77,15 +77,8 @@ def _rank(run: RunResult) -> tuple[Any, ...]:
 def _conditions(run: RunResult) -> Hashable:
     spec = run.spec
     own_sources = frozenset(task for task in spec.tasks if task not in run.tasks)
-    return (
-        spec.backbone,
-        spec.recipe,
-        spec.data_dir,
-        recipes.sizes(spec),
-        spec.test_size,
-        frozenset(run.tasks),
-        own_sources,
-    )
+    data = frozenset(run.tasks), own_sources, spec.data_dir, recipes.sizes(spec), spec.test_size
+    return spec.backbone, spec.recipe, data
 
 
 def _same_rows(run: RunResult, others: Iterable[RunResult]) -> bool:
@@ -103,7 +96,7 @@ def _own(spec: ContinualRun) -> Values:
 def _study(runs: Mapping[Path, RunResult], notify: Listener) -> Study:
     pooled = defaultdict[tuple[str, str], dict[Trial, RunResult]](dict)
     for path, run in runs.items():
-        trials, trial = pooled[run.spec.method, spelled(_own(run.spec))], (order_name(run), run.spec.seed)
+        trials, trial = pooled[run.spec.method, repr(_own(run.spec))], (order_name(run), run.spec.seed)
         if trials.setdefault(trial, run) is not run:
             notify(Notice(f"Skipped {path}: it repeats another run's settings, order and seed.", warning=True))
     specs = [next(iter(trials.values())).spec for trials in pooled.values()]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import torch
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from pydantic.dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
@@ -69,7 +69,12 @@ def _labels(tuning: Tuning, examples: Sequence[Example]) -> Int[Tensor, " rows"]
     return targets(tuning.classes, examples, tuning.lesson.network.runtime.device)
 
 
-def _contrast(options: Options, queries: Features, candidates: Tensor, labels: Tensor) -> Loss:
+def _contrast(
+    options: Options,
+    queries: Features,
+    candidates: Float[Tensor, "candidates width"],
+    labels: Int[Tensor, " candidates"],
+) -> Loss:
     """The first candidates and labels are the queries' own."""
     alike = labels[: len(queries), None] == labels
     return options.contrast_weight * contrastive(queries, candidates, alike, options.temperature)

@@ -49,8 +49,13 @@ def _assemble(earlier: Queue, tensors: Tensors) -> Prompt:
 
 
 def _retention(
-    network: Network, standardiser: Standardiser, before: Tensor, weight: float, tensors: Tensors, drawn: Drawn
-) -> Tensor:
+    network: Network,
+    standardiser: Standardiser,
+    before: Float[Tensor, "rows width"],
+    weight: float,
+    tensors: Tensors,
+    drawn: Drawn,
+) -> Float[Tensor, ""]:
     """The KL divergence of the prediction under the prefix alone from that under the previous task's whole prompt."""
     both = torch.stack([batch_features(network, drawn.batch, tensors["prefix"]), before[drawn.rows]])
     scores = linear((both - standardiser.centre) * standardiser.gain, tensors["head.weight"], tensors["head.bias"])

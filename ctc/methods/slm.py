@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import torch
 from einops import einsum, rearrange
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 from pydantic.dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -35,6 +35,7 @@ from ctc.validation import CHECKED
 Queries: TypeAlias = Float[Tensor, "rows groups size"]
 Keys: TypeAlias = Float[Tensor, "slots groups size"]
 Mix: TypeAlias = Float[Tensor, "rows slots"]
+Factor: TypeAlias = Float[Tensor, "slots rank dim"]
 
 SCHEDULE = Schedule("random", "cross-entropy", 5, 32, 2e-4, 2e-4, "none", "best", warm_up=100, weight_decay=0.01)
 # Keys learn in batches of 4, for two epochs and then for one at a tenth of the rate.
@@ -52,7 +53,7 @@ class Options:
     rank: Count = 12
 
 
-def _fingerprint(network: Network) -> Tensor:
+def _fingerprint(network: Network) -> UInt8[Tensor, " bytes"]:
     assert network.second
     return torch.tensor([*bytes.fromhex(network.second.fingerprint)], dtype=torch.uint8)
 
@@ -86,7 +87,7 @@ def train_keys(options: Options, lesson: Lesson, queries: Queries) -> Keys:
     fresh = torch.nn.init.orthogonal_(torch.empty(options.slots, groups * size), generator=generator(lesson, "keys"))
     tensors: Tensors = {"keys": rearrange(fresh, "slots (groups size) -> slots groups size", size=size).to(device)}
 
-    def loss(tensors: Tensors, rows: Rows) -> Tensor:
+    def loss(tensors: Tensors, rows: Rows) -> Float[Tensor, ""]:
         cosines = _cosines(queries[send(rows, device)], tensors["keys"])
         hidden = send(chance.random(cosines.shape) < HIDDEN, device)
         pulled = cosines.detach().masked_fill(hidden, -2).topk(min(PULLED, options.slots), dim=2).indices
@@ -99,13 +100,17 @@ def train_keys(options: Options, lesson: Lesson, queries: Queries) -> Keys:
     return tensors["keys"]
 
 
-def _updated(dense: torch.nn.Module, a: Tensor, b: Tensor, mix: Tensor, inputs: Tensor) -> Tensor:
+def _updated(
+    dense: torch.nn.Module, a: Factor, b: Factor, mix: Mix, inputs: Float[Tensor, "rows dim"]
+) -> Float[Tensor, "rows dim"]:
     """The layer with the weight W + Σ mix AᵀB, which differs by row and so is never built."""
     low = einsum(inputs, b, "tokens dim, slots rank dim -> tokens slots rank") * mix[:, :, None]
     return dense(inputs) + einsum(low, a, "tokens slots rank, slots rank dim -> tokens dim")
 
 
-def features(network: Network, corpus: Corpus, rows: Rows, slots: Tensors, mix: Tensor) -> Float[Tensor, "rows width"]:
+def features(
+    network: Network, corpus: Corpus, rows: Rows, slots: Tensors, mix: Float[Tensor, "all slots"]
+) -> Float[Tensor, "rows width"]:
     """`mix` covers the whole corpus."""
     adapter, encoder, device = network.backbone.checkpoint.adapter, network.backbone.encoder, network.runtime.device
     assert adapter.attention_output
@@ -121,7 +126,9 @@ def features(network: Network, corpus: Corpus, rows: Rows, slots: Tensors, mix: 
 
 
 @torch.no_grad()
-def _logits(network: Network, corpus: Corpus, tensors: Tensors, mix: Mix, notify: Listener) -> Tensor:
+def _logits(
+    network: Network, corpus: Corpus, tensors: Tensors, mix: Mix, notify: Listener
+) -> Float[Tensor, "rows classes"]:
     scores, done = mix.new_empty(len(corpus), len(tensors["head.bias"])), 0
     for rows in passes(network, corpus, np.arange(len(corpus))):
         scores[rows] = logits(head_of(tensors), features(network, corpus, rows, tensors, mix))
@@ -148,13 +155,12 @@ def learn(options: Options, lesson: Lesson, state: State) -> Learned:
     own = start(options, lesson, train_keys(options, lesson, queries))
     # Without its name, a task is known only by its number of classes, and takes the head of the first with as many.
     borrowed = next((head_tensors(head_of(e)) for e in earlier if len(e["head.bias"]) == len(lesson.task.labels)), {})
-    rates = dict.fromkeys(("a", "b"), schedule.rate) | dict.fromkeys(
-        () if borrowed else ("head.weight", "head.bias"), schedule.head_rate
-    )
+    head_rates = {} if borrowed else dict.fromkeys(("head.weight", "head.bias"), schedule.head_rate)
+    rates = {"a": schedule.rate, "b": schedule.rate, **head_rates}
     keys = _pooled(own, earlier)["keys"]
     mix = retrieve(options, queries, keys)
 
-    def loss(tensors: Tensors, rows: Rows) -> Tensor:
+    def loss(tensors: Tensors, rows: Rows) -> Float[Tensor, ""]:
         scores = logits(head_of(tensors), features(network, train.corpus, rows, _pooled(tensors, earlier), mix))
         return find_loss("loss", schedule.loss)(scores, train.labels[send(rows, mix.device)]).mean()
 
@@ -174,10 +180,8 @@ def learn(options: Options, lesson: Lesson, state: State) -> Learned:
 def score(options: Options, exam: Exam, state: State) -> Float[Tensor, "rows classes"]:
     task = state.tasks[exam.index]
     tensors = _pooled(task.tensors, [each.tensors for each in state.tasks if each is not task and not exam.task_known])
-    mix = retrieve(
-        options, queries_of(options, exam.network, state, exam.rows, task.max_length, exam.notify), tensors["keys"]
-    )
-    return _logits(exam.network, exam.corpus, tensors, mix, exam.notify)
+    queries = queries_of(options, exam.network, state, exam.rows, task.max_length, exam.notify)
+    return _logits(exam.network, exam.corpus, tensors, retrieve(options, queries, tensors["keys"]), exam.notify)
 
 
 def check(options: Options, backbone: Checkpoint) -> None:
