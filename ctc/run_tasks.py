@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from ctc import recipes
@@ -18,9 +19,13 @@ _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
 _FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx")
 
 
+def task_entries(spec: ContinualRun) -> Sequence[str | TaskSource]:
+    return ORDERS[spec.order] if spec.order else spec.tasks or tuple(DEMO)
+
+
 def named_tasks(spec: ContinualRun) -> dict[str, TaskSource | None]:
     """Each task's name, with its source unless ctc knows it by that name. Nothing is read yet."""
-    entries = [_resolve(entry) for entry in (ORDERS[spec.order] if spec.order else spec.tasks or DEMO)]
+    entries = [_resolve(entry) for entry in task_entries(spec)]
     for name, count in Counter(name for name, _ in entries).items():
         if count > 1:
             raise CtcError(f"Task '{name}' is named {count} times. Give each task a name of its own.")

@@ -14,6 +14,12 @@ from pydantic.dataclasses import dataclass
 from ctc.errors import CtcError
 from ctc.validation import CHECKED, explain, parse, to_plain
 
+
+def located(name: str) -> str:
+    """A Hub name as it is, or a folder's absolute path, so that a model finds it again from anywhere."""
+    return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+
 Recipe = Literal["fast", "paper"]
 PromptKind = Literal["input", "layer"]
 Readout = Literal["cls", "mask", "mean"]
@@ -28,8 +34,7 @@ Rate = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Location = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
-# A Hub name, or a folder, which a model must find again from anywhere.
-Folder = Annotated[str, AfterValidator(lambda name: str(Path(name).resolve()) if Path(name).is_dir() else name)]
+Folder = Annotated[str, AfterValidator(located)]
 Options = Annotated[
     Mapping[str, bool | int | float | str],
     AfterValidator(lambda options: immutabledict(options)),

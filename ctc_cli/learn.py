@@ -8,8 +8,8 @@ from ctc.units import duration
 from ctc_cli import flags
 from ctc_cli.evaluate import class_table
 from ctc_cli.flags import option
-from ctc_cli.progress import show_progress
-from ctc_cli.terminal import plain, print_json, stderr, stdout, table
+from ctc_cli.progress import interruptible, show_progress
+from ctc_cli.terminal import plain, print_json, stdout, table
 
 if TYPE_CHECKING:
     from ctc import LearnReport
@@ -54,23 +54,19 @@ def learn(
     from ctc.spec import Settings
 
     settings = gather(Settings, config, flags.pick(Settings, arguments), pairs or [])
-    try:
-        with show_progress() as listener:
-            report = ctc.learn(
-                model,
-                flags.source(file),
-                name=name,
-                reading=ctc.Reading(**flags.pick(ctc.Reading, arguments)),
-                validation=validation,
-                test=test,
-                template=template,
-                replace=replace,
-                settings=settings,
-                on_event=listener,
-            )
-    except KeyboardInterrupt:
-        stderr().print("Interrupted. The model is whole; 'ctc info' shows its tasks.")
-        raise typer.Exit(130) from None
+    with interruptible("The model is whole; 'ctc info' shows its tasks."), show_progress() as listener:
+        report = ctc.learn(
+            model,
+            flags.source(file),
+            name=name,
+            reading=ctc.Reading(**flags.pick(ctc.Reading, arguments)),
+            validation=validation,
+            test=test,
+            template=template,
+            replace=replace,
+            settings=settings,
+            on_event=listener,
+        )
     if json:
         print_json(report)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
 
+import typer
 from rich import progress as bars
 from rich.text import Text
 
@@ -47,6 +48,16 @@ class _Display:
             left = self.bar.tasks[self.stages].time_remaining
             estimate = f", {duration(left)} left" if left else ""
             self.say(plain(f"  {event.stage} {event.done}/{event.total}{estimate}"))
+
+
+@contextmanager
+def interruptible(advice: str) -> Iterator[None]:
+    """Ctrl-C ends the command with a line on what is safe. Enter this first, so that the bars are gone by then."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        stderr().print(plain(f"Interrupted. {advice}"), soft_wrap=True)
+        raise typer.Exit(130) from None
 
 
 @contextmanager

@@ -8,8 +8,8 @@ import typer
 from ctc.units import duration, size
 from ctc_cli import flags
 from ctc_cli.flags import option
-from ctc_cli.progress import show_progress
-from ctc_cli.terminal import plain, stderr, stdout, table
+from ctc_cli.progress import interruptible, show_progress
+from ctc_cli.terminal import plain, stdout, table
 
 if TYPE_CHECKING:
     from ctc.results import RunResult
@@ -52,13 +52,9 @@ def run(
     spec = parse(
         ctc.ContinualRun, gather(ctc.ContinualRun, config, flags.pick(ctc.ContinualRun, arguments), pairs or [])
     )
-    try:
-        with show_progress() as listener:
-            result = ctc.run(spec, out=out, on_event=listener)
-    except KeyboardInterrupt:
-        advice = f"Finished tasks are in {out}; the same command resumes." if out else "--out keeps finished tasks."
-        stderr().print(plain(f"Interrupted. {advice}"), soft_wrap=True)
-        raise typer.Exit(130) from None
+    advice = f"Finished tasks are in {out}; the same command resumes." if out else "--out keeps finished tasks."
+    with interruptible(advice), show_progress() as listener:
+        result = ctc.run(spec, out=out, on_event=listener)
     if json:
         typer.echo(result.to_json())
         return

@@ -11,8 +11,8 @@ from ctc.errors import CtcError
 from ctc.extras import require_extra
 from ctc_cli import flags
 from ctc_cli.flags import option
-from ctc_cli.progress import show_progress
-from ctc_cli.terminal import plain, stderr, stdout, table
+from ctc_cli.progress import interruptible, show_progress
+from ctc_cli.terminal import plain, stdout, table
 
 if TYPE_CHECKING:
     from ctc.experiments.checking import Size
@@ -69,12 +69,8 @@ def sweep(
     if dry_run or out is None:
         _show_plan(runs, sizes, out)
         return
-    try:
-        with show_progress() as listener:
-            outcomes = sweeping.sweep(runs, out, execute, keep_models=keep_models, notify=listener)
-    except KeyboardInterrupt:
-        stderr().print(plain(f"Interrupted. What was finished is in {out}; the same command resumes."), soft_wrap=True)
-        raise typer.Exit(130) from None
+    with interruptible(f"What was finished is in {out}; the same command resumes."), show_progress() as listener:
+        outcomes = sweeping.sweep(runs, out, execute, keep_models=keep_models, notify=listener)
     failed = [name for name, outcome in outcomes.items() if isinstance(outcome, sweeping.Failure)]
     stdout().print(plain(f"{len(runs) - len(failed)} of {len(runs)} runs are finished. Next: ctc report {out}"))
     if failed:

@@ -3,7 +3,6 @@
 import inspect
 from dataclasses import dataclass
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from ctc.backbones import adapter_for
 from ctc.backbones.adapter import Adapter, Config, Module
 from ctc.errors import CtcError, first_line
 from ctc.quiet import quiet_transformers
+from ctc.spec import located
 
 _EXAMPLES = "such as bert-base-uncased, roberta-base or sentence-transformers/all-MiniLM-L6-v2"
 
@@ -49,8 +49,7 @@ def open_checkpoint(name: str) -> Checkpoint:
         raise _unloadable(name, error) from error
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise CtcError(f"Backbone '{name}' has no vocabulary. Save its tokenizer in the same folder.")
-    location = str(Path(name).resolve()) if Path(name).is_dir() else name
-    return Checkpoint(location, config, tokenizer, adapter_for(config.model_type))
+    return Checkpoint(located(name), config, tokenizer, adapter_for(config.model_type))
 
 
 def load_backbone(checkpoint: Checkpoint, device: torch.device) -> Backbone:

@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctc import recipes
-from ctc.data.catalogue import DEMO, ORDERS
 from ctc.errors import CtcError, first_line
 from ctc.events import Listener, Notice
 from ctc.experiments.sweeping import FAILURES, RESULTS
 from ctc.results import RunResult, parse_result
+from ctc.run_tasks import task_entries
 from ctc.store.manifest import MANIFEST, read_manifest
 
 
@@ -43,7 +43,7 @@ def _read(path: Path) -> RunResult:
     if result is None:
         raise CtcError("that model is not the work of one run.")
     spec = recipes.with_method(result.spec)
-    wanted = len(ORDERS[spec.order] if spec.order else spec.tasks or DEMO)
+    wanted = len(task_entries(spec))
     if len(result.reports) != wanted:
         raise CtcError(f"that run has {len(result.reports)} of its {wanted} tasks. Run it again to resume.")
     return replace(result, spec=spec)

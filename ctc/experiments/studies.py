@@ -8,7 +8,7 @@ from typing import Any
 
 from ctc import recipes
 from ctc.events import Listener, Notice
-from ctc.experiments.grid import departures, takes
+from ctc.experiments.grid import Values, departures, takes
 from ctc.experiments.published import ABLATIONS, ablation
 from ctc.methods import METHODS
 from ctc.overrides import spelled
@@ -17,7 +17,6 @@ from ctc.spec import ContinualRun
 
 # An order's name and a seed. Two runs of one study with the same trial saw the same rows in the same order.
 Trial = tuple[str, int]
-Values = Mapping[str, Any]
 
 _OF_THE_STUDY = ("backbone", "recipe", "data_dir", "shots", "train_size", "validation_shots", "test_size")
 _OF_THE_TRIAL = ("order", "tasks", "seed")

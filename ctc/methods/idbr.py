@@ -16,6 +16,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 from ctc.backbones.layout import send
 from ctc.data.templates import frame
+from ctc.heads.fitting import Features
 from ctc.methods.finetune import SCHEDULE, learned, variation
 from ctc.methods.method import Learned
 from ctc.network import Network, readout_width
@@ -24,7 +25,7 @@ from ctc.state import State, Tensors
 from ctc.training.lesson import Lesson, stream
 from ctc.training.loop import Objective, minimise
 from ctc.tuning.classifier import Loss, Tuning, begin, class_loss, first_token, layer, objective, score, through
-from ctc.tuning.encoder import Example, Features, encode, in_passes
+from ctc.tuning.encoder import Example, encode, in_passes
 from ctc.tuning.memory import MemoryOptions, by_k_means
 from ctc.tuning.replaying import Update, dense_replay
 from ctc.validation import CHECKED

@@ -11,6 +11,7 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
+from ctc.heads.fitting import Features
 from ctc.losses.contrastive import contrastive
 from ctc.methods.finetune import SCHEDULE, learned, variation
 from ctc.methods.method import Learned
@@ -22,7 +23,7 @@ from ctc.training.lesson import Lesson, stream
 from ctc.training.loop import Objective, minimise
 from ctc.tuning.classes import targets
 from ctc.tuning.classifier import Loss, Tuning, begin, class_loss, layer, objective, score, through
-from ctc.tuning.encoder import Example, Features, Words, encode, in_passes, look_up_words
+from ctc.tuning.encoder import Example, Words, encode, in_passes, look_up_words
 from ctc.tuning.memory import MemoryOptions, by_k_means
 from ctc.tuning.replaying import Update, no_replay, sample
 from ctc.validation import CHECKED

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ctc.backbones.layout import send
 from ctc.events import Listener, Progress
+from ctc.heads.fitting import Features
 from ctc.heads.linear import head_of, logits
 from ctc.methods import replay
 from ctc.methods.finetune import variation
@@ -26,7 +27,7 @@ from ctc.training.lesson import Exam, Lesson
 from ctc.tuning import classifier
 from ctc.tuning.classes import Classes, own_first
 from ctc.tuning.classifier import class_loss, first_token, restore
-from ctc.tuning.encoder import WORDS, Example, Features, examples_of, in_passes, pretrained
+from ctc.tuning.encoder import WORDS, Example, examples_of, in_passes, pretrained
 from ctc.tuning.memory import examples_in, recall
 from ctc.validation import CHECKED
 
@@ -55,10 +56,10 @@ def learn(options: Options, lesson: Lesson, state: State) -> Learned:
 
 
 def score(options: Options, exam: Exam, state: State) -> Float[Tensor, "rows classes"]:
-    asked = examples_of(exam.corpus, exam.index)
     kept = [example for example in recall(state) if example.task == exam.index or not exam.task_known]
     if not (kept and options.local_steps):
         return classifier.score(first_token, options, exam, state)
+    asked = examples_of(exam.corpus, exam.index)
     keys = torch.cat([state.tasks[task].tensors[KEYS] for task in dict.fromkeys(each.task for each in kept)])
     # Rows with the same neighbours adapt alike, so they adapt once.
     alike = defaultdict(list)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import kl_div, linear, pad
 
 from ctc.features import batch_features, corpus_features
-from ctc.heads.linear import Standardiser, head_tensors
+from ctc.heads.linear import Standardiser, head_tensors, standardise
 from ctc.methods.method import Learned, Method
 from ctc.network import Network, Prompt, input_rows
 from ctc.prompts import new_prompt, stack
@@ -57,9 +57,9 @@ def _retention(
     drawn: Drawn,
 ) -> Float[Tensor, ""]:
     """The KL divergence of the prediction under the prefix alone from that under the previous task's whole prompt."""
-    both = torch.stack([batch_features(network, drawn.batch, tensors["prefix"]), before[drawn.rows]])
-    scores = linear((both - standardiser.centre) * standardiser.gain, tensors["head.weight"], tensors["head.bias"])
-    now, then = scores.log_softmax(dim=2).unbind()
+    both = torch.cat([batch_features(network, drawn.batch, tensors["prefix"]), before[drawn.rows]])
+    scores = linear(standardise(standardiser, both), tensors["head.weight"], tensors["head.bias"])
+    now, then = scores.log_softmax(dim=1).chunk(2)
     return weight * (kl_div(then.detach(), now, log_target=True, reduction="none").sum(dim=1) @ drawn.weights)
 
 
@@ -67,10 +67,11 @@ def problem(options: Options, lesson: Lesson, state: State) -> tuple[Classificat
     """And the frozen part of the queue."""
     network, room = lesson.network, (options.queue_capacity - 1) * options.prompt_length
     prompt = new_prompt(network, options.prompt_length, generator=generator(lesson, "prompt"))
-    prefix = state.shared.get(
-        "prefix", new_prompt(network, options.prefix_length, generator=generator(lesson, "prefix"))
-    )
-    queue = state.shared.get("queue", prompt[:, :, :0])
+    if state.shared:
+        prefix, queue = state.shared["prefix"], state.shared["queue"]
+    else:
+        prefix = new_prompt(network, options.prefix_length, generator=generator(lesson, "prefix"))
+        queue = prompt[:, :, :0]
     full = queue.shape[2] > room
     earlier = evict(queue, room) if full else queue
     u, v = prompt.new_ones(earlier.shape[2] + options.prompt_length), prompt.new_ones(prompt.shape[3])

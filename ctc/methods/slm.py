@@ -24,11 +24,10 @@ from ctc.features import sentence_vectors
 from ctc.heads.linear import head_of, head_tensors, logits, random_head
 from ctc.losses import find_loss
 from ctc.methods.method import PROMPT_SETTINGS, Learned, Method
-from ctc.metrics import METRICS
 from ctc.network import Network, read, readout_width
 from ctc.spec import Count, Folder
 from ctc.state import State, Tensors, count_parameters
-from ctc.training.lesson import Exam, Lesson, Schedule, generator, stream
+from ctc.training.lesson import Exam, Lesson, Schedule, generator, keeps_best_epoch, stream, validation_score
 from ctc.training.loop import Objective, Term, minimise
 from ctc.validation import CHECKED
 
@@ -167,10 +166,10 @@ def learn(options: Options, lesson: Lesson, state: State) -> Learned:
     def validate(held_out_mix: Mix, tensors: Tensors) -> float:
         assert validation
         scores = _logits(network, validation.corpus, _pooled(tensors, earlier), held_out_mix, lesson.notify)
-        return METRICS[lesson.task.metric](validation.labels.tolist(), scores.argmax(dim=1).tolist())
+        return validation_score(lesson, scores)
 
     goal = Objective({**own, **borrowed}, rates, (Term(lambda rows, number: rows, loss),))
-    if validation and schedule.keep == "best":
+    if validation and keeps_best_epoch(lesson):
         goal = replace(goal, validate=partial(validate, retrieve(options, ask(validation.rows), keys)))
     trained = minimise(lesson, goal)
     count = count_parameters({name: trained[name] for name in ("keys", *rates)})

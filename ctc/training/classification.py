@@ -14,12 +14,11 @@ from ctc.corpus import Batch, Rows, draw_batch
 from ctc.features import batch_features, corpus_features
 from ctc.heads.linear import Head, Standardiser, absorb, calibration, head_of, head_tensors, logits, scaled, standardise
 from ctc.losses import Loss, find_loss
-from ctc.metrics import METRICS
 from ctc.network import Network, Prompt, input_rows
 from ctc.runtime import step_shapes
 from ctc.state import Tensors
 from ctc.training.head_start import HeadStart, starting_head
-from ctc.training.lesson import Labelled, Lesson
+from ctc.training.lesson import Labelled, Lesson, keeps_best_epoch, validation_score
 from ctc.training.loop import Objective, Term, minimise
 
 # From the trained tensors to the whole prompt.
@@ -52,16 +51,15 @@ def draw(lesson: Lesson, rows: Rows, prompt_rows: int) -> Drawn:
 
 
 def classification(lesson: Lesson, prompts: Tensors, assemble: Assemble) -> Classification:
-    network, schedule, validation = lesson.network, lesson.schedule, lesson.validation
+    network, schedule = lesson.network, lesson.schedule
     start, added = starting_head(lesson, assemble(prompts)), input_rows(network, assemble(prompts))
     head = head_tensors(start.head)
     loss = partial(_loss, network, assemble, find_loss("loss", schedule.loss), start.standardiser, lesson.train.labels)
-    each_epoch = validation is not None and schedule.keep == "best"
     objective = Objective(
         start={**prompts, **head},
         rates=dict.fromkeys(prompts, schedule.rate) | dict.fromkeys(head, schedule.head_rate),
         terms=(Term(lambda rows, number: draw(lesson, rows, added), loss),),
-        validate=partial(_score, lesson, assemble, start.standardiser) if each_epoch else None,
+        validate=partial(_score, lesson, assemble, start.standardiser) if keeps_best_epoch(lesson) else None,
     )
     return Classification(objective, assemble, start)
 
@@ -104,5 +102,4 @@ def _logits(
 
 def _score(lesson: Lesson, assemble: Assemble, standardiser: Standardiser, tensors: Tensors) -> float:
     assert lesson.validation
-    predicted = _logits(lesson.network, lesson.validation, assemble, standardiser, tensors).argmax(dim=1)
-    return METRICS[lesson.task.metric](lesson.validation.labels.tolist(), predicted.tolist())
+    return validation_score(lesson, _logits(lesson.network, lesson.validation, assemble, standardiser, tensors))

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from ctc.corpus import Corpus
 from ctc.data.task import Row, Task
 from ctc.events import Listener
+from ctc.metrics import METRICS
 from ctc.network import Network
 from ctc.seeds import numpy_stream, torch_stream
 from ctc.spec import Decay, HeadKind, Keep
@@ -63,6 +64,15 @@ class Exam:
     # For a method that trains as it answers.
     loss: str
     notify: Listener
+
+
+def keeps_best_epoch(lesson: Lesson) -> bool:
+    return lesson.validation is not None and lesson.schedule.keep == "best"
+
+
+def validation_score(lesson: Lesson, scores: Float[Tensor, "rows classes"]) -> float:
+    assert lesson.validation
+    return METRICS[lesson.task.metric](lesson.validation.labels.tolist(), scores.argmax(dim=1).tolist())
 
 
 def generator(lesson: Lesson, purpose: str) -> torch.Generator:

@@ -127,10 +127,8 @@ def _epoch(lesson: Lesson, trainer: Trainer, order: Rows, epoch: int) -> Tensor:
     """Each batch's loss."""
     size = lesson.schedule.batch_size
     batches = [np.sort(order[start : start + size]) for start in range(0, len(order), size)]
-    losses, steps = (
-        torch.zeros(len(batches), device=lesson.network.runtime.device),
-        len(batches) * lesson.schedule.epochs,
-    )
+    losses = torch.zeros(len(batches), device=lesson.network.runtime.device)
+    steps = len(batches) * lesson.schedule.epochs
     for number, rows in enumerate(batches, epoch * len(batches)):
         updates, factor = trainer.objective.updates(rows, number), rate_factor(lesson.schedule, number, steps)
         for update in updates:

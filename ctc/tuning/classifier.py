@@ -1,6 +1,6 @@
 """The whole model as a classifier: its objective, what is stored of it, and how it answers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
@@ -8,15 +8,15 @@ from typing import TypeAlias
 from jaxtyping import Float
 from torch import Tensor
 
+from ctc.heads.fitting import Features
 from ctc.heads.linear import Head, head_of, logits, random_head
 from ctc.losses import find_loss
-from ctc.metrics import METRICS
 from ctc.network import Network, readout_width
 from ctc.state import State, Tensors
-from ctc.training.lesson import Exam, Lesson, generator
+from ctc.training.lesson import Exam, Lesson, generator, keeps_best_epoch, validation_score
 from ctc.training.loop import Objective, Term
 from ctc.tuning.classes import Classes, classes_of, contest, own_first, targets, whole_head
-from ctc.tuning.encoder import ENCODER, Example, Features, encode, examples_of, in_passes, shared_weights
+from ctc.tuning.encoder import ENCODER, Example, encode, examples_of, in_passes, shared_weights
 from ctc.tuning.memory import recall
 from ctc.tuning.replaying import Update, Updates
 
@@ -82,12 +82,10 @@ def objective(
     tuning: Tuning, updates: Updates, loss: Callable[[Tuning, Tensors, Update], Loss] = plain_loss
 ) -> Objective:
     schedule = tuning.lesson.schedule
-    rates: Mapping[str, float] = {
-        name: schedule.rate if name.startswith(ENCODER) else schedule.head_rate for name in tuning.start
-    }
-    each_epoch = tuning.lesson.validation is not None and schedule.keep == "best"
+    rates = {name: schedule.rate if name.startswith(ENCODER) else schedule.head_rate for name in tuning.start}
+    validate = partial(_validate, tuning) if keeps_best_epoch(tuning.lesson) else None
     term = Term(lambda update, number: update, partial(loss, tuning))
-    return Objective(tuning.start, rates, (term,), partial(_validate, tuning) if each_epoch else None, updates=updates)
+    return Objective(tuning.start, rates, (term,), validate, updates=updates)
 
 
 def _validate(tuning: Tuning, tensors: Tensors) -> float:
@@ -97,8 +95,7 @@ def _validate(tuning: Tuning, tensors: Tensors) -> float:
     features = in_passes(
         partial(tuning.represent, lesson.network, tensors), examples_of(lesson.validation.corpus, task)
     )
-    predicted = own_first(tuning.classes, task, logits(head_of(tensors), features)).argmax(dim=1)
-    return METRICS[lesson.task.metric](lesson.validation.labels.tolist(), predicted.tolist())
+    return validation_score(lesson, own_first(tuning.classes, task, logits(head_of(tensors), features)))
 
 
 def restore(exam: Exam, state: State) -> tuple[Classes, Tensors]:

@@ -16,10 +16,10 @@ from ctc.backbones.twins import twin
 from ctc.corpus import Corpus, token_positions
 from ctc.errors import CtcError
 from ctc.events import Listener, Progress, ignore
+from ctc.heads.fitting import Features
 from ctc.network import Network, read
 from ctc.state import State, Tensors
 
-Features: TypeAlias = Float[Tensor, "rows width"]
 # A vector for each token of a batch, in word-embedding space.
 Words: TypeAlias = Float[Tensor, "tokens embedding"]
 

@@ -10,10 +10,11 @@ from jaxtyping import Int
 from pydantic.dataclasses import dataclass
 
 from ctc.corpus import Rows
+from ctc.heads.fitting import Features
 from ctc.spec import Amount, Share
 from ctc.state import KEPT_LABELS, State, Tensors
 from ctc.training.lesson import Lesson, stream
-from ctc.tuning.encoder import Example, Features
+from ctc.tuning.encoder import Example
 from ctc.validation import CHECKED
 
 # From a class's rows, how many of them to keep and a random stream, those to keep.
