@@ -49,8 +49,7 @@ def choose_runtime(settings: Settings, adapter: Adapter, notify: Listener) -> Ru
     if dtype != torch.float32 and not adapter.takes_half_precision:
         notify(Notice(f"{adapter.name} overflows in half precision, so it runs in fp32."))
         dtype = torch.float32
-    compiled = device.type == "cuda" if settings.compile is None else settings.compile
-    return Runtime(device, dtype, compiled, settings.cache_mb * 2**20)
+    return Runtime(device, dtype, bool(settings.compile), settings.cache_mb * 2**20)
 
 
 def step_shapes(runtime: Runtime) -> Shapes:

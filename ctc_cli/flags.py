@@ -39,7 +39,7 @@ Compile = Annotated[
     bool | None,
     typer.Option(
         "--compile/--no-compile",
-        help="Compile the training step. Default: only on CUDA.",
+        help="Compile the training step. Default: off.",
         show_default=False,
         rich_help_panel="Machine",
     ),

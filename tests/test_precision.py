@@ -10,11 +10,13 @@ from torch._dynamo.testing import CompileCounter
 from torch.testing import assert_close
 
 from ctc import recipes
+from ctc.backbones.bert import BERT
 from ctc.backbones.layout import lay_out
 from ctc.events import ignore
 from ctc.methods import infocomp
 from ctc.model import learn_task, prepare_lesson, task_logits
-from ctc.runtime import choose_dtype
+from ctc.runtime import choose_dtype, choose_runtime
+from ctc.spec import Settings
 from ctc.training.loop import start_training, step
 from tests.tiny import FAMILIES, new_model, small, toy_stream, toy_task
 
@@ -122,13 +124,19 @@ def test_auto_precision_is_fp32_on_a_cpu():
     assert choose_dtype("auto", torch.device("cpu")) == torch.float32
 
 
+def test_cuda_compiles_only_when_asked(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    asked = (Settings(device="cuda", precision="bf16", compile=each) for each in (None, False, True))
+    assert [choose_runtime(each, BERT, ignore).compile for each in asked] == [False, False, True]
+
+
 @pytest.mark.cuda
 @pytest.mark.unchecked
 def test_the_cuda_defaults_learn_a_stream(checkpoint):
     stream = toy_stream()
     model = reduce(learn_task, stream, new_model(checkpoint(), device="auto"))
     predicted = task_logits(model, 0, stream[0].test.rows).argmax(dim=1).cpu()
-    assert model.network.runtime.compile
+    assert not model.network.runtime.compile
     assert (predicted == torch.tensor(stream[0].test.labels)).float().mean() >= 0.75
 
 
