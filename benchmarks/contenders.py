@@ -10,14 +10,14 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification
 
 from benchmarks.workload import CLASSES, PROMPT_TOKENS, rows_of
-from ctc import recipes
+from ctc.core.quiet import quiet_transformers
 from ctc.data.task import Splits
+from ctc.encoder.runtime import Runtime, autocast
 from ctc.events import ignore
-from ctc.methods import infocomp, progprompt
-from ctc.model import Model, prepare_lesson
-from ctc.prompts import new_prompt
-from ctc.quiet import quiet_transformers
-from ctc.runtime import Runtime, autocast
+from ctc.methods.frozen import infocomp, progprompt
+from ctc.model import recipes
+from ctc.model.model import Model, prepare_lesson
+from ctc.prompts.bank import new_prompt
 from ctc.state import LearnedTask, State
 from ctc.training.loop import start_training, step
 

@@ -15,7 +15,7 @@ import torch
 
 import ctc
 from benchmarks.workload import MINILM_SHAPE, batches_of_texts, new_model, open_backbone, save_checkpoint
-from ctc.model import learn_task
+from ctc.model.model import learn_task
 from ctc.store.folder import save_model
 
 CLIENTS = 32

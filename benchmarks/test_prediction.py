@@ -5,7 +5,7 @@ from functools import partial
 
 from benchmarks.contenders import peft_model, peft_predict
 from benchmarks.workload import batches_of_texts, new_model
-from ctc.model import learn_task, task_logits
+from ctc.model.model import learn_task, task_logits
 
 PEFT_BATCH_SIZES = (4, 16)
 

@@ -9,7 +9,7 @@ from time import perf_counter
 import psutil
 
 from benchmarks.workload import MINILM_SHAPE, batches_of_texts, new_model, open_backbone, save_checkpoint
-from ctc.model import learn_task
+from ctc.model.model import learn_task
 
 # The smaller task's states fit in this, and the larger's do not.
 SMALL_CACHE_MB = 32

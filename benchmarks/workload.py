@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from transformers import BertConfig, BertForMaskedLM, BertTokenizer
 
-from ctc import recipes
 from ctc.backbones.loading import Backbone, load_backbone, open_checkpoint
+from ctc.core.quiet import quiet_transformers
 from ctc.data.task import Examples, Splits, Task
+from ctc.encoder.runtime import choose_device, choose_runtime
 from ctc.events import ignore
-from ctc.model import Model, assemble_model
-from ctc.quiet import quiet_transformers
-from ctc.runtime import choose_device, choose_runtime
+from ctc.model import recipes
+from ctc.model.model import Model, assemble_model
 from ctc.spec import Settings
 from ctc.state import State
 

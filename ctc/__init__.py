@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 from ctc.errors import CtcError
 
 if TYPE_CHECKING:
-    from ctc.evaluation import Evaluation, evaluate
-    from ctc.forgetting import forget
-    from ctc.inspection import Inspection, inspect
-    from ctc.learning import LearnReport, learn
-    from ctc.model import Model
-    from ctc.prediction import Prediction, predict
-    from ctc.results import RunResult
-    from ctc.running import run
+    from ctc.api.evaluate import Evaluation, evaluate
+    from ctc.api.forget import forget
+    from ctc.api.info import ModelInfo, info
+    from ctc.api.inspect import Inspection, inspect
+    from ctc.api.learn import LearnReport, learn
+    from ctc.api.predict import Prediction, predict
+    from ctc.api.run import run
+    from ctc.data.tables.table import Reading
+    from ctc.model.model import Model
     from ctc.spec import ContinualRun, TaskSource
     from ctc.store.folder import load
-    from ctc.store.info import ModelInfo, info
-    from ctc.tables.table import Reading
+    from ctc.store.results import RunResult
 
 __all__ = [
     "ContinualRun",
@@ -46,18 +46,18 @@ __all__ = [
 
 # Imported on first use, so that `ctc --help` does not wait for torch.
 _HOMES = {
-    "evaluation": ("Evaluation", "evaluate"),
-    "forgetting": ("forget",),
-    "inspection": ("Inspection", "inspect"),
-    "learning": ("LearnReport", "learn"),
-    "model": ("Model",),
-    "prediction": ("Prediction", "predict"),
-    "results": ("RunResult",),
-    "running": ("run",),
+    "api.evaluate": ("Evaluation", "evaluate"),
+    "api.forget": ("forget",),
+    "api.inspect": ("Inspection", "inspect"),
+    "api.learn": ("LearnReport", "learn"),
+    "model.model": ("Model",),
+    "api.predict": ("Prediction", "predict"),
+    "store.results": ("RunResult",),
+    "api.run": ("run",),
     "spec": ("ContinualRun", "TaskSource"),
     "store.folder": ("load",),
-    "store.info": ("ModelInfo", "info"),
-    "tables.table": ("Reading",),
+    "api.info": ("ModelInfo", "info"),
+    "data.tables.table": ("Reading",),
 }
 
 

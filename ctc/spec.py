@@ -11,8 +11,8 @@ from immutabledict import immutabledict
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationError, model_validator
 from pydantic.dataclasses import dataclass
 
+from ctc.core.validation import CHECKED, explain, parse, to_plain
 from ctc.errors import CtcError
-from ctc.validation import CHECKED, explain, parse, to_plain
 
 
 def located(name: str) -> str:

@@ -10,7 +10,7 @@ from ctc_cli.progress import show_progress
 from ctc_cli.terminal import plain, print_json, stdout, table
 
 if TYPE_CHECKING:
-    from ctc.evaluation import ClassScore, Evaluation
+    from ctc.api.evaluate import ClassScore, Evaluation
 
 _CONFUSIONS = 15
 

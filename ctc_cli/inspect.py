@@ -1,6 +1,6 @@
 """`ctc inspect`."""
 
-from ctc.escaping import shorten
+from ctc.core.escaping import shorten
 from ctc_cli import flags
 from ctc_cli.progress import show_progress
 from ctc_cli.terminal import plain, print_json, stdout, table

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ctc.units import duration
+from ctc.core.units import duration
 from ctc_cli import flags
 from ctc_cli.evaluate import class_table
 from ctc_cli.flags import option
@@ -50,7 +50,7 @@ def learn(
     """Add a labelled file to a model as a new task. The folder is made if need be."""
     arguments = dict(locals())
     import ctc
-    from ctc.overrides import gather
+    from ctc.core.overrides import gather
     from ctc.spec import Settings
 
     settings = gather(Settings, config, flags.pick(Settings, arguments), pairs or [])

@@ -6,12 +6,12 @@ from ctc_cli.terminal import stdout, table
 def list_all() -> None:
     """Show the methods and their settings, the losses, the backbone families, the tasks and the orders."""
     from ctc.backbones import ADAPTERS
+    from ctc.core.overrides import spelled
+    from ctc.core.validation import field_names, to_plain
     from ctc.data.catalogue import BENCHMARKS, DEMO, ORDERS
     from ctc.losses import LOSSES
     from ctc.methods import METHODS
-    from ctc.overrides import spelled
     from ctc.spec import ContinualRun
-    from ctc.validation import field_names, to_plain
 
     methods = table("Method", "Trains", "Stores", "Needs the task's name")
     details = table("Method", "What it does, and its settings")

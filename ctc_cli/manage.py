@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from ctc.escaping import shorten
-from ctc.units import size
+from ctc.core.escaping import shorten
+from ctc.core.units import size
 from ctc_cli import flags
 from ctc_cli.progress import show_progress
 from ctc_cli.terminal import plain, print_json, stdout, table

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ctc.core.escaping import inert, shorten
 from ctc.errors import CtcError
-from ctc.escaping import inert, shorten
 from ctc_cli import flags
 from ctc_cli.flags import option
 from ctc_cli.progress import show_progress
@@ -69,7 +69,7 @@ def predict(
 
 
 def _write_json(predictions: Iterable["Prediction"], flag_below: float | None, *, numbered: bool) -> None:
-    from ctc.answering import as_json
+    from ctc.model.answering import as_json
 
     for each in predictions:
         typer.echo(json.dumps(({"index": each.index} if numbered else {}) | as_json(each, flag_below)))

@@ -8,8 +8,8 @@ import typer
 from rich import progress as bars
 from rich.text import Text
 
+from ctc.core.units import duration
 from ctc.events import Event, Listener, Notice, Progress, TaskFinished, TaskStarted
-from ctc.units import duration
 from ctc_cli.terminal import plain, stderr
 
 _LOG_EVERY_SECONDS = 30

@@ -12,7 +12,7 @@ from ctc_cli.progress import show_progress
 from ctc_cli.terminal import plain, stderr, stdout, table
 
 if TYPE_CHECKING:
-    from ctc.experiments.tables import Section
+    from ctc.experiments.report.tables import Section
 
 
 def report(
@@ -24,11 +24,11 @@ def report(
     out: Annotated[Path | None, option("Also write every format, and the plots, here.", "DIR")] = None,
 ) -> None:
     """Compare finished runs: the paper's tables, paired t-tests and plots."""
-    from ctc.experiments.collecting import collect
-    from ctc.experiments.findings import summarise
-    from ctc.experiments.reporting import FORMATS, write_report
-    from ctc.experiments.studies import sort_into_studies
-    from ctc.experiments.tables import section
+    from ctc.experiments.report.collecting import collect
+    from ctc.experiments.report.findings import summarise
+    from ctc.experiments.report.reporting import FORMATS, write_report
+    from ctc.experiments.report.studies import sort_into_studies
+    from ctc.experiments.report.tables import section
 
     if form not in ("terminal", *FORMATS):
         raise unknown("format", form, ["terminal", *FORMATS])

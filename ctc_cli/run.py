@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ctc.units import duration, size
+from ctc.core.units import duration, size
 from ctc_cli import flags
 from ctc_cli.flags import option
 from ctc_cli.progress import interruptible, show_progress
 from ctc_cli.terminal import plain, stdout, table
 
 if TYPE_CHECKING:
-    from ctc.results import RunResult
+    from ctc.store.results import RunResult
 
 _NEXT_STEPS = """
 These were four small demo tasks with model-written texts. Next, try
@@ -46,8 +46,8 @@ def run(
     """Learn a sequence of tasks and score them all after each. With no tasks named, a small demo."""
     arguments = dict(locals())
     import ctc
-    from ctc.overrides import gather
-    from ctc.validation import parse
+    from ctc.core.overrides import gather
+    from ctc.core.validation import parse
 
     spec = parse(
         ctc.ContinualRun, gather(ctc.ContinualRun, config, flags.pick(ctc.ContinualRun, arguments), pairs or [])

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ctc.extras import require_extra
+from ctc.core.extras import require_extra
 from ctc_cli import flags
 from ctc_cli.progress import show_progress
 

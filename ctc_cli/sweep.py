@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ctc.core.extras import require_extra
 from ctc.errors import CtcError
-from ctc.extras import require_extra
 from ctc_cli import flags
 from ctc_cli.flags import option
 from ctc_cli.progress import interruptible, show_progress
 from ctc_cli.terminal import plain, stdout, table
 
 if TYPE_CHECKING:
-    from ctc.experiments.checking import Size
-    from ctc.experiments.sweeping import Executor
+    from ctc.experiments.sweep.checking import Size
+    from ctc.experiments.sweep.sweeping import Executor
     from ctc.spec import ContinualRun
 
 _PART = "A part of the grid"
@@ -56,9 +56,9 @@ def sweep(
         raise CtcError("A sweep needs a folder for its results. Add --out DIR, or --dry-run to see the runs.")
     if tasks and orders:
         raise CtcError("--tasks and --orders both name the tasks. Give only one.")
-    from ctc.experiments import grid, sweeping
-    from ctc.experiments.checking import check
-    from ctc.overrides import gather
+    from ctc.core.overrides import gather
+    from ctc.experiments.sweep import grid, sweeping
+    from ctc.experiments.sweep.checking import check
     from ctc.spec import ContinualRun
 
     execute = _executor(ray, cpus, gpus)
@@ -88,8 +88,8 @@ def _numbers(name: str, text: str) -> list[int]:
 
 
 def _executor(ray: str | None, cpus: int | None, gpus: float | None) -> "Executor":
-    from ctc.experiments.cluster import Cluster, on_ray
-    from ctc.experiments.sweeping import in_turn
+    from ctc.experiments.sweep.cluster import Cluster, on_ray
+    from ctc.experiments.sweep.sweeping import in_turn
 
     if cpus is not None and cpus < 1:
         raise CtcError("--cpus must be 1 or more.")
@@ -104,9 +104,9 @@ def _executor(ray: str | None, cpus: int | None, gpus: float | None) -> "Executo
 
 
 def _show_plan(runs: "Mapping[str, ContinualRun]", sizes: "Mapping[str, Size]", out: Path | None) -> None:
-    from ctc.experiments.grid import departures
-    from ctc.experiments.sweeping import status
-    from ctc.overrides import spelled
+    from ctc.core.overrides import spelled
+    from ctc.experiments.sweep.grid import departures
+    from ctc.experiments.sweep.sweeping import status
 
     settings = {
         name: {"backbone": spec.backbone, "recipe": spec.recipe, **departures(spec)} for name, spec in runs.items()

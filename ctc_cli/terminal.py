@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ctc.escaping import printable
+from ctc.core.escaping import printable
 
 
 def stdout() -> Console:

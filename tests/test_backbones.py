@@ -10,13 +10,13 @@ from einops import einsum, rearrange
 from torch.testing import assert_close
 
 from ctc.backbones import ADAPTERS
-from ctc.corpus import build_corpus, cache_bytes, draw_batch, with_cache
 from ctc.data.task import Task
 from ctc.data.templates import for_readout
+from ctc.encoder.corpus import build_corpus, cache_bytes, draw_batch, with_cache
+from ctc.encoder.features import corpus_features
+from ctc.encoder.network import input_rows, read
 from ctc.events import ignore
-from ctc.features import corpus_features
-from ctc.network import input_rows, read
-from ctc.prompts import new_prompt
+from ctc.prompts.bank import new_prompt
 from tests.tiny import FAMILIES, GENERIC, TUNED, WINDOW, new_model
 
 PAIRS = [("the old cat", "is a pet ?"), ("apple", "saw"), ("rain and thunder , moon " * 4, "some star")]

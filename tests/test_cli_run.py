@@ -8,7 +8,7 @@ import pytest
 import torch
 import transformers
 
-from ctc import running
+from ctc.api import run as running
 from ctc.store.manifest import read_manifest
 from tests.command import invoke, spawn
 from tests.tiny import tokenizer

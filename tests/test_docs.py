@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import ctc
-from ctc import learning
-from ctc.experiments import grid
+from ctc.api import learn as learning
+from ctc.core.validation import field_names
+from ctc.experiments.sweep import grid
 from ctc.methods import METHODS
-from ctc.model import learn_task
-from ctc.validation import field_names
+from ctc.model.model import learn_task
 from tests.command import invoke
 from tests.tiny import new_model, toy_task
 
@@ -54,7 +54,7 @@ def test_the_example_method_learns(checkpoint, monkeypatch):
     names = {}
     exec(*blocks("docs/extending.md", "python"), names)
     for module in ("recipes", "model"):
-        monkeypatch.setattr(f"ctc.{module}.METHODS", {"warm-start": names["WARM_START"]})
+        monkeypatch.setattr(f"ctc.model.{module}.METHODS", {"warm-start": names["WARM_START"]})
     model = learn_task(learn_task(new_model(checkpoint(), method="warm-start"), toy_task("one")), toy_task("two"))
     assert len(model.state.tasks) == 2
 

@@ -12,11 +12,13 @@ from torch.nn.functional import normalize
 from torch.testing import assert_close
 
 import ctc
-from ctc import CtcError, recipes
+from ctc import CtcError
+from ctc.encoder.features import corpus_features
 from ctc.events import ignore
-from ctc.features import corpus_features
-from ctc.methods import q_tuning, slm
-from ctc.model import learn_task, prepare_lesson, task_logits, task_prompt
+from ctc.methods.frozen import q_tuning
+from ctc.methods.full import slm
+from ctc.model import recipes
+from ctc.model.model import learn_task, prepare_lesson, task_logits, task_prompt
 from tests.tiny import TUNED, new_model, small, toy_rows, toy_task
 
 STREAM = [toy_task(name, validation=0) for name in ("one", "two", "three", "four")]

@@ -4,8 +4,8 @@ from torch.nn.functional import normalize
 from torch.testing import assert_close
 
 from ctc.backbones.loading import word_logits
-from ctc.corpus import build_corpus
 from ctc.data.task import Task
+from ctc.encoder.corpus import build_corpus
 from ctc.heads import fitting, linear
 from ctc.heads.label_words import label_directions
 from tests.tiny import FAMILIES, new_model

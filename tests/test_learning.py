@@ -7,7 +7,7 @@ import pytest
 
 import ctc
 from ctc import CtcError
-from ctc.evaluation import compare
+from ctc.api.evaluate import compare
 from tests.tiny import toy_rows, write_csv
 
 TEXTS = ["apple pear plum grape lemon", "", "hammer saw drill wrench nail", "[MASK] {text} cat"]

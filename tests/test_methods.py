@@ -8,10 +8,12 @@ import pytest
 import torch
 
 import ctc
-from ctc import CtcError, recipes
+from ctc import CtcError
 from ctc.events import TaskStarted, ignore
-from ctc.methods import METHODS, infocomp
-from ctc.model import answers_alike, learn_task, prepare_lesson, task_logits, task_prompt
+from ctc.methods import METHODS
+from ctc.methods.frozen import infocomp
+from ctc.model import recipes
+from ctc.model.model import answers_alike, learn_task, prepare_lesson, task_logits, task_prompt
 from ctc.store.folder import load, save_model
 from ctc.store.manifest import read_manifest
 from tests.tiny import FAMILIES, new_model, small, toy_rows, toy_stream, toy_task

@@ -1,6 +1,6 @@
 import pytest
 
-from ctc import metrics
+from ctc.core import metrics
 
 SCORES = [[80.0], [90.0, 60.0], [70.0, 65.0, 45.0]]
 

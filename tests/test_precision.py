@@ -9,13 +9,13 @@ import torch
 from torch._dynamo.testing import CompileCounter
 from torch.testing import assert_close
 
-from ctc import recipes
 from ctc.backbones.bert import BERT
 from ctc.backbones.layout import lay_out
+from ctc.encoder.runtime import choose_dtype, choose_runtime
 from ctc.events import ignore
-from ctc.methods import infocomp
-from ctc.model import learn_task, prepare_lesson, task_logits
-from ctc.runtime import choose_dtype, choose_runtime
+from ctc.methods.frozen import infocomp
+from ctc.model import recipes
+from ctc.model.model import learn_task, prepare_lesson, task_logits
 from ctc.spec import Settings
 from ctc.training.loop import start_training, step
 from tests.tiny import FAMILIES, new_model, small, toy_stream, toy_task

@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 import ctc
-from ctc import recipes
 from ctc.data.catalogue import ORDERS
 from ctc.events import TaskStarted
-from ctc.results import TaskReport
+from ctc.model import recipes
+from ctc.store.results import TaskReport
 from tests.command import invoke
 
 HOSTILE = "<img src=x onerror=a> $\\bad$ a|b 5% x_y \x1b[31m"

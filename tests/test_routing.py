@@ -8,8 +8,8 @@ import torch
 from torch.testing import assert_close
 
 import ctc
-from ctc.routing.router import build_router, route
-from ctc.routing.signature import covariance, distances, fit_signature, typicality
+from ctc.heads.gaussian import covariance, distances, fit_signature, typicality
+from ctc.model.router import build_router, route
 from tests.command import invoke
 from tests.tiny import toy_rows, write_csv
 

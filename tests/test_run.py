@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import ctc
-from ctc import running
+from ctc.api import run as running
 from ctc.events import Notice, Progress, TaskStarted
-from ctc.model import task_logits
+from ctc.model.model import task_logits
 from ctc.store.folder import load
 from ctc.store.manifest import MANIFEST, read_manifest
 
@@ -74,7 +74,7 @@ def test_a_model_gives_the_same_logits_in_a_new_process(spec, tmp_path, monkeypa
     monkeypatch.setattr(running, "save_model", lambda *given: (models.append(given[1]), save(*given)))
     ctc.run(spec, out=tmp_path)
     script = (
-        "import pathlib, sys, torch; from ctc.model import task_logits; from ctc.store.folder import load;"
+        "import pathlib, sys, torch; from ctc.model.model import task_logits; from ctc.store.folder import load;"
         "torch.set_num_threads(1);"
         f"print(task_logits(load(pathlib.Path(sys.argv[1]), device='cpu'), 1, {rows}).tolist())"
     )

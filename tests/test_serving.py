@@ -16,7 +16,7 @@ import httpx
 import pytest
 
 import ctc
-from ctc.answering import Question
+from ctc.model.answering import Question
 from ctc.serving import batching, limits
 from ctc.serving.served import serve_model
 from ctc.serving.server import exposure

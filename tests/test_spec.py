@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from ctc import ContinualRun, CtcError, recipes
-from ctc.overrides import gather
+from ctc import ContinualRun, CtcError
+from ctc.core.overrides import gather
+from ctc.model import recipes
 
 
 def test_it_round_trips_through_toml():

@@ -6,9 +6,10 @@ import sys
 import pytest
 
 import ctc
-from ctc import running
+from ctc.api import run as running
 from ctc.events import TaskStarted
-from ctc.experiments import grid, published, sweeping
+from ctc.experiments.report import published
+from ctc.experiments.sweep import grid, sweeping
 from tests.command import invoke
 from tests.tiny import write_grid
 

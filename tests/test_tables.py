@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 import ctc
 from ctc import CtcError, Reading
+from ctc.data.tables.labelled import MAX_CLASSES, read_labelled
+from ctc.data.tables.opening import open_table
+from ctc.data.tables.table import MAX_CELL
 from ctc.events import ignore
-from ctc.tables.labelled import MAX_CLASSES, read_labelled
-from ctc.tables.opening import open_table
-from ctc.tables.table import MAX_CELL
 
 ROWS = [
     ("My parcel is late, again; where is it?", "delivery"),

@@ -10,18 +10,18 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 import ctc
-from ctc import CtcError, recipes
+from ctc import CtcError
 from ctc.data.catalogue import BENCHMARKS, ORDERS
 from ctc.events import ignore
 from ctc.losses.contrastive import contrastive
-from ctc.methods import a_gem, idbr, infocl, mbpa
-from ctc.model import contested_logits, learn_task, prepare_lesson
-from ctc.training.lesson import Exam
+from ctc.methods.full import a_gem, classifier, idbr, infocl, mbpa, memory
+from ctc.methods.full.classes import classes_of
+from ctc.methods.full.encoder import WORDS, Example, encode, examples_of, pretrained
+from ctc.methods.full.replaying import Update, dense_replay, sparse_replay
+from ctc.model import recipes
+from ctc.model.model import contested_logits, learn_task, prepare_lesson
+from ctc.training.context import Exam
 from ctc.training.loop import rate_factor, start_training, step
-from ctc.tuning import classifier, memory
-from ctc.tuning.classes import classes_of
-from ctc.tuning.encoder import WORDS, Example, encode, examples_of, pretrained
-from ctc.tuning.replaying import Update, dense_replay, sparse_replay
 from tests.tiny import FAMILIES, new_model, small, toy_rows, toy_task
 
 # These tests train for many steps. The contract tests run the same code under the runtime checks.

@@ -8,13 +8,13 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from ctc import recipes
 from ctc.backbones.loading import load_backbone, open_checkpoint
 from ctc.data.task import Examples, Splits, Task
+from ctc.encoder.runtime import choose_runtime
 from ctc.events import ignore
 from ctc.methods import METHODS
-from ctc.model import assemble_model
-from ctc.runtime import choose_runtime
+from ctc.model import recipes
+from ctc.model.model import assemble_model
 from ctc.spec import Settings
 from ctc.state import State
 

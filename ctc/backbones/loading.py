@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ctc.backbones import adapter_for
 from ctc.backbones.adapter import Adapter, Config, Module
+from ctc.core.quiet import quiet_transformers
 from ctc.errors import CtcError, first_line
-from ctc.quiet import quiet_transformers
 from ctc.spec import located
 
 _EXAMPLES = "such as bert-base-uncased, roberta-base or sentence-transformers/all-MiniLM-L6-v2"

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ctc.core.quiet import quiet_datasets
 from ctc.errors import CtcError, first_line
-from ctc.quiet import quiet_datasets
 
 
 def from_hub(

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ctc.core.seeds import numpy_stream
 from ctc.data.hub import from_hub
 from ctc.data.splits import Sizes, identity, split, stratified
+from ctc.data.tables.labelled import LabelledTable, in_order, label_key, read_labelled
+from ctc.data.tables.opening import Source
+from ctc.data.tables.table import Reading
 from ctc.data.task import ALL_TASKS, Examples, Splits, Task, select
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
-from ctc.seeds import numpy_stream
 from ctc.spec import TaskSource
-from ctc.tables.labelled import LabelledTable, in_order, label_key, read_labelled
-from ctc.tables.opening import Source
-from ctc.tables.table import Reading
 
 # Of a run's task that brings no test rows.
 TEST_SHARE = 0.2

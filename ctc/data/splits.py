@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctc.core.seeds import numpy_stream
 from ctc.data.task import Examples, Row, Splits, Task, select
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
-from ctc.seeds import numpy_stream
 
 HELD_OUT_SHARE = 0.1
 # A smaller class trains on all its rows.

@@ -6,12 +6,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ctc.backbones.loading import word_logits
-from ctc.corpus import build_corpus
+from ctc.data.tables.names import words_of
 from ctc.data.task import Task
 from ctc.data.templates import tokenize
-from ctc.features import corpus_features
-from ctc.network import Network
-from ctc.tables.names import words_of
+from ctc.encoder.corpus import build_corpus
+from ctc.encoder.features import corpus_features
+from ctc.encoder.network import Network
 
 
 def label_directions(network: Network, task: Task, centre: Float[Tensor, " width"]) -> Float[Tensor, "classes width"]:

@@ -8,10 +8,10 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ctc.backbones.loading import Checkpoint
-from ctc.network import Prompt
+from ctc.encoder.network import Prompt
 from ctc.spec import Recipe
 from ctc.state import State, Tensors
-from ctc.training.lesson import Exam, Lesson, Schedule
+from ctc.training.context import Exam, Lesson, Schedule
 
 Options = TypeVar("Options")
 

@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect
 
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
-from ctc.model import Model, task_names
+from ctc.model.model import Model, task_names
 from ctc.serving import limits, messages
 from ctc.serving.batching import Batcher, QueueFull
 from ctc.serving.served import Served, Stamp, reloaded, serve_model, stamp

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
-from ctc.answering import Answer, Question, answer
-from ctc.routing.router import Router
+from ctc.model.answering import Answer, Question, answer
+from ctc.model.router import Router
 from ctc.serving.limits import BATCH_TEXTS, QUEUE_CHARACTERS, QUEUE_TEXTS
 from ctc.serving.served import Served
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ctc.answering import Answer, Question, as_json
 from ctc.errors import CtcError
-from ctc.model import find_tasks
+from ctc.model.answering import Answer, Question, as_json
+from ctc.model.model import find_tasks
 from ctc.state import State
 
 Text = Annotated[str | Annotated[list[str], Field(min_length=1)], Field(description="A text, or a pair task's texts.")]

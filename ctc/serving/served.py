@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctc.errors import CtcError
-from ctc.model import Model
-from ctc.routing.router import Router, router_of
+from ctc.model.model import Model
+from ctc.model.router import Router, router_of
 from ctc.spec import MODEL_SETTINGS
 from ctc.store.folder import read_state, require_same_backbone
 from ctc.store.manifest import MANIFEST

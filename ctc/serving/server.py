@@ -8,7 +8,7 @@ import uvicorn
 
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
-from ctc.model import task_names
+from ctc.model.model import task_names
 from ctc.serving.api import build_app
 from ctc.serving.served import stamp
 from ctc.store.folder import load

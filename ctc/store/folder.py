@@ -11,16 +11,16 @@ import safetensors.torch
 import torch
 
 from ctc.backbones.loading import Backbone, load_backbone, open_checkpoint
+from ctc.core.validation import field_names
+from ctc.encoder.runtime import choose_device, choose_runtime
 from ctc.errors import CtcError
 from ctc.events import Listener, ignore
-from ctc.model import Model, assemble_model
-from ctc.results import RunResult
-from ctc.runtime import choose_device, choose_runtime
+from ctc.model.model import Model, assemble_model
 from ctc.spec import RUNTIME_SETTINGS, Settings
 from ctc.state import LearnedTask, State, Tensors
 from ctc.store.files import LOCK, PARTIAL, write_atomically
 from ctc.store.manifest import MANIFEST, Manifest, TaskEntry, encode_manifest, read_manifest
-from ctc.validation import field_names
+from ctc.store.results import RunResult
 
 _TENSOR_FILE = re.compile(rf"([0-9a-f]{{64}})\.safetensors({re.escape(PARTIAL)})?")
 

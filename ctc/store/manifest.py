@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
+from ctc.core.validation import to_plain
 from ctc.data.task import Task
 from ctc.errors import CtcError, first_line
-from ctc.results import RunResult
 from ctc.spec import Settings
-from ctc.validation import to_plain
+from ctc.store.results import RunResult
 
 FORMAT = 2
 MANIFEST = "manifest.json"

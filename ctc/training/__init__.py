@@ -1,1 +1,1 @@
-"""The one training loop, and the objective that the prompt methods share."""
+"""The one training loop, and what a method is given to run it."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ctc.features import corpus_features
+from ctc.encoder.features import corpus_features
+from ctc.encoder.network import Prompt, readout_width
 from ctc.heads.fitting import Features, Labels, Prior, fit_heads
 from ctc.heads.label_words import label_directions
 from ctc.heads.linear import Head, Standardiser, fit_standardiser, logits, random_head, scaled, softening, standardise
-from ctc.network import Prompt, readout_width
-from ctc.training.lesson import Lesson, generator, stream
+from ctc.training.context import Lesson, generator, stream
 
 # A head that is sure of its training rows leaves the prompts no gradient. So it is softened
 # until its mean top probability is this far along the way from chance to certainty.

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ctc.corpus import Rows
+from ctc.core.seeds import derive_seed
+from ctc.encoder.corpus import Rows
+from ctc.encoder.runtime import Runtime
 from ctc.errors import CtcError
 from ctc.events import TRAINING, EpochFinished, Progress
-from ctc.runtime import Runtime
-from ctc.seeds import derive_seed
 from ctc.state import Tensors
 from ctc.training.compiling import compiled
-from ctc.training.lesson import Lesson, Schedule, stream
+from ctc.training.context import Lesson, Schedule, stream
 
 WARM_UP_SHARE = 0.1
 # A task's learning curve has about this many points, or one an epoch if that is more.

@@ -1,0 +1,132 @@
+"""Labels for a stream of rows, in order and in constant memory."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain, islice
+
+from ctc.data.tables.columns import choose_text, find_column, profile, require_column
+from ctc.data.tables.labelled import named_texts
+from ctc.data.tables.opening import Source, open_table
+from ctc.data.tables.table import AS_FOUND, SAMPLE_ROWS, Line, Reading, Table
+from ctc.errors import CtcError
+from ctc.events import Listener, Notice, ignore
+from ctc.model.answering import Answer, Question, answer
+from ctc.model.model import Model, find_task, find_tasks, task_names
+from ctc.model.router import router_of
+
+# Rows held at once: enough to sort into batches of like length.
+_CHUNK_ROWS = 512
+_CHUNK_CHARACTERS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Prediction(Answer):
+    # The input row's place from 0, the texts read from it, and all its cells by column.
+    index: int
+    texts: tuple[str, ...]
+    row: Mapping[str, str]
+
+
+def predict(
+    model: Model,
+    data: Source,
+    *,
+    task: str | Sequence[str] | None = None,
+    task_column: str | None = None,
+    reading: Reading = AS_FOUND,
+    on_event: Listener = ignore,
+) -> Iterator[Prediction]:
+    """One prediction for each row of `data` and each task asked for, as the rows are read.
+
+    `task` is a name, several, or "all". `task_column` names a task for each row, and a column called
+    `task` does so unasked. Otherwise ctc picks each row's task. A string is a path: put texts in a list.
+    """
+    usual, router = find_tasks(model.state, task), cache(partial(router_of, model.state))
+    known = model.state.tasks if None in usual else [model.state.tasks[index] for index in usual if index is not None]
+    expected = [task_column or "task", *(field for each in known for field in each.task.fields)]
+    with open_table(data, reading, expected=expected, plain_lines=True) as table:
+        lines = (line for line in table.lines if line.cells)
+        sample, done = next(_chunks(lines, SAMPLE_ROWS), []), 0
+        column = _task_column(model, table, sample, task_column) if sample and (task_column or not task) else None
+        texts_of = cache(partial(_text_columns, model, table, sample, reading, column, on_event))
+        for chunk in _chunks(chain(sample, lines), _CHUNK_ROWS):
+            asked = [
+                (index, *_question(table, line, each, texts_of(each), on_event))
+                for index, line in enumerate(chunk, start=done)
+                for each in _tasks_of(model, table, line, column) or usual
+            ]
+            answers = answer(model, router, [question for _, question, _ in asked])
+            for (index, question, row), given in zip(asked, answers, strict=True):
+                yield Prediction(**vars(given), index=index, texts=question.texts, row=row)
+            done += len(chunk)
+
+
+def _chunks(lines: Iterator[Line], rows: int) -> Iterator[list[Line]]:
+    while True:
+        chunk, size = [], 0
+        for line in islice(lines, rows):
+            chunk.append(line)
+            if (size := size + sum(map(len, line.cells))) > _CHUNK_CHARACTERS:
+                break
+        if not chunk:
+            return
+        yield chunk
+
+
+def _task_column(model: Model, table: Table, sample: Sequence[Line], given: str | None) -> int | None:
+    if given:
+        return require_column(table, given, "--task-column")
+    column, names = find_column(table, "task"), task_names(model.state)
+    return column if column is not None and any(line.cells[column].strip() in names for line in sample) else None
+
+
+def _tasks_of(model: Model, table: Table, line: Line, column: int | None) -> list[int | None]:
+    if column is None or not line.cells[column].strip():
+        return []
+    try:
+        return [find_task(model.state, line.cells[column].strip())]
+    except CtcError as error:
+        raise CtcError(f"{table.name}, line {line.number}: {error}") from None
+
+
+def _text_columns(
+    model: Model,
+    table: Table,
+    sample: Sequence[Line],
+    reading: Reading,
+    skip: int | None,
+    notify: Listener,
+    task: int | None,
+) -> list[int]:
+    """With no task, the columns of the widest task that the table has them all for."""
+    present = [
+        each.task.fields
+        for each in model.state.tasks
+        if not reading.text
+        and all(find_column(table, field) is not None and not field.isdecimal() for field in each.task.fields)
+    ]
+    fields = max(present, key=len, default=()) if task is None else model.state.tasks[task].task.fields
+    found = named_texts(table, reading, fields)
+    if not found:
+        others = [index for index in range(len(table.columns)) if index != skip]
+        columns = [column for column in profile(table, sample) if column.index != skip]
+        found = others if len(others) == 1 else [choose_text(table, columns)]
+    if len(table.columns) == 1 and "no header" in table.notes and not table.name.endswith((".txt", "the input")):
+        notify(Notice(f"{table.name}: the first row is read as a text. If it names the column, pass --header."))
+    if len(table.columns) > 1:
+        who = table.name if task is None else model.state.tasks[task].task.name
+        notify(Notice(f"{who}: text in {' and '.join(repr(table.columns[index]) for index in found)}."))
+    return found
+
+
+def _question(
+    table: Table, line: Line, task: int | None, columns: Sequence[int], notify: Listener
+) -> tuple[Question, dict[str, str]]:
+    cells = list(line.cells)
+    if spare := len(cells) - len(table.columns):
+        # Most often a delimiter in a text that should have been quoted.
+        notify(Notice(f"{table.name}, line {line.number}: too many cells, so read as part of the text.", warning=True))
+        last = max(columns)
+        cells[last : last + spare + 1] = [",".join(cells[last : last + spare + 1])]
+    return Question(task, tuple(cells[index] for index in columns)), dict(zip(table.columns, cells, strict=True))

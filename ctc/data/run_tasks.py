@@ -1,0 +1,59 @@
+"""The tasks that a run names: the benchmark's, the demo's, users' files and Hub data sets."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctc.data.catalogue import BENCHMARKS, DEMO, ORDERS
+from ctc.data.loading import load_splits
+from ctc.data.sources import default_name, find_parts, user_splits
+from ctc.data.tables.table import Reading
+from ctc.data.task import Splits
+from ctc.errors import CtcError, unknown
+from ctc.events import Listener
+from ctc.model import recipes
+from ctc.spec import ContinualRun, TaskSource
+
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
+_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx")
+
+
+def task_entries(spec: ContinualRun) -> Sequence[str | TaskSource]:
+    return ORDERS[spec.order] if spec.order else spec.tasks or tuple(DEMO)
+
+
+def named_tasks(spec: ContinualRun) -> dict[str, TaskSource | None]:
+    """Each task's name, with its source unless ctc knows it by that name. Nothing is read yet."""
+    entries = [_resolve(entry) for entry in task_entries(spec)]
+    for name, count in Counter(name for name, _ in entries).items():
+        if count > 1:
+            raise CtcError(f"Task '{name}' is named {count} times. Give each task a name of its own.")
+    return dict(entries)
+
+
+def is_built_in(name: str) -> bool:
+    return name in BENCHMARKS or name in DEMO
+
+
+def _resolve(entry: str | TaskSource) -> tuple[str, TaskSource | None]:
+    if isinstance(entry, str) and is_built_in(entry):
+        return entry, None
+    source = TaskSource(source=entry) if isinstance(entry, str) else entry
+    place = source.source
+    if not (place and Path(place).exists()):
+        if place.lower().endswith(_FILE_SUFFIXES) or ("/" in place and not _HUB_ID.fullmatch(place)):
+            raise CtcError(f"{place} does not exist. Check the path.")
+        if "/" not in place:
+            raise unknown("task", place, [*BENCHMARKS, *DEMO, "a file", "a folder", "a Hub id"])
+    return source.name or default_name(place), source
+
+
+def load_task(spec: ContinualRun, name: str, source: TaskSource | None, notify: Listener) -> Splits:
+    sizes = recipes.sizes(spec)
+    if source is None:
+        return load_splits(name, spec.data_dir, sizes, spec.test_size, seed=spec.seed, notify=notify)
+    parts, reading = find_parts(source), Reading(text=source.text, label=source.label)
+    return user_splits(
+        name, parts, reading, source.template, sizes, test_size=spec.test_size, seed=spec.seed, notify=notify
+    )

@@ -1,0 +1,149 @@
+"""A task's rows as tokens on the device, and the batches drawn from them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from einops import reduce
+from jaxtyping import Float, Int
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ctc.backbones.adapter import Packed
+from ctc.backbones.layout import Layout, Shapes, lay_out, send
+from ctc.data.task import Row, Task
+from ctc.data.templates import sequence
+from ctc.encoder.network import Network
+from ctc.encoder.overlap import overlap
+from ctc.encoder.runtime import autocast
+from ctc.events import Listener, Progress
+
+Rows: TypeAlias = Int[np.ndarray, " rows"]
+
+# Tokens in a pass without gradients. A CPU is fastest while the activations stay in its cache.
+_PASS_TOKENS = {"cpu": 1024, "other": 16384}
+# Rows tokenised at once, which bounds the memory that Python's lists take.
+_TOKENISE_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Row r is read as `views` texts, numbered from r * views: two for a choice, else one."""
+
+    # Ids, segments and positions.
+    tokens: Int[Tensor, "3 tokens"]
+    lengths: Int[np.ndarray, " texts"]
+    starts: Int[np.ndarray, " texts"]
+    slots: Int[np.ndarray, " texts"]
+    overlap: Float[Tensor, "texts pairs"]
+    views: int
+    # How many rows lost tokens to the length limit.
+    cut: int
+    # What the lower layers made of the first tokens: as many whole texts as the bound allows.
+    cache: Float[Tensor, "cached dim"] | None = None
+
+    def __len__(self) -> int:
+        return len(self.lengths) // self.views
+
+
+@dataclass(frozen=True)
+class Batch:
+    states: Float[Tensor, "tokens dim"]
+    layout: Layout
+    overlap: Float[Tensor, "texts pairs"]
+    views: int
+
+
+def build_corpus(network: Network, task: Task, rows: Sequence[Row], max_length: int) -> Corpus:
+    tokenizer, device = network.backbone.checkpoint.tokenizer, network.runtime.device
+    templates = task.templates
+    ids, shapes, overlaps, cut = [], [], [], 0
+    for start in range(0, len(rows), _TOKENISE_ROWS):
+        part = rows[start : start + _TOKENISE_ROWS]
+        by_row = [*zip(*(sequence(part, t, task.fields, tokenizer, max_length) for t in templates), strict=True)]
+        texts = [*chain.from_iterable(by_row)]
+        ids.append(np.fromiter(chain.from_iterable(text.ids for text in texts), dtype=np.int32))
+        shapes += [(len(text.ids), text.boundary, text.slot) for text in texts]
+        overlaps.append(overlap(network, texts))
+        cut += sum(any(text.cut for text in row) for row in by_row)
+    lengths, boundaries, slots = np.array(shapes, dtype=np.int64).T
+    positions = token_positions(lengths)
+    tokens = np.stack([np.concatenate(ids), positions >= boundaries.repeat(lengths), positions], dtype=np.int32)
+    starts = np.cumsum(lengths) - lengths
+    slots *= network.readout == "mask"
+    return Corpus(send(tokens, device), lengths, starts, slots, torch.cat(overlaps), len(templates), cut)
+
+
+def with_cache(network: Network, corpus: Corpus, bound: int, notify: Listener) -> Corpus:
+    """Run the lower layers once for as many rows as fit in `bound` bytes."""
+    dim = network.backbone.encoder.config.hidden_size
+    ends = np.cumsum(corpus.lengths)[corpus.views - 1 :: corpus.views]
+    count = int(np.searchsorted(ends, bound // (4 * dim), side="right"))
+    if not network.split or not count:
+        return corpus
+    cache = torch.empty(int(ends[count - 1]), dim, device=network.runtime.device)
+    done = 0
+    for rows in passes(network, corpus, np.arange(count)):
+        texts = _texts(corpus, rows)
+        cache[_token_indices(corpus, texts)] = _lower_layers(network, corpus, texts)
+        done += len(rows)
+        notify(Progress("reading", done, count))
+    return replace(corpus, cache=cache)
+
+
+def cache_bytes(corpus: Corpus) -> int:
+    return 0 if corpus.cache is None else corpus.cache.nbytes
+
+
+def passes(network: Network, corpus: Corpus, rows: Rows, prompt_rows: int = 0) -> Iterator[Rows]:
+    """The rows in groups of similar length, each in ascending order."""
+    sizes = reduce(corpus.lengths + prompt_rows, "(rows views) -> rows", "sum", views=corpus.views)[rows]
+    order = np.argsort(sizes, kind="stable")
+    budget = _PASS_TOKENS.get(network.runtime.device.type, _PASS_TOKENS["other"])
+    edges = np.flatnonzero(np.diff(np.cumsum(sizes[order]) // budget)) + 1
+    return (np.sort(group) for group in np.split(rows[order], edges))
+
+
+def draw_batch(network: Network, corpus: Corpus, rows: Rows, prompt_rows: int = 0, *, shapes: Shapes = "free") -> Batch:
+    """`rows` must ascend, which puts the cached ones first."""
+    device, texts = network.runtime.device, _texts(corpus, rows)
+    cached = corpus.starts[texts] < (0 if corpus.cache is None else len(corpus.cache))
+    parts = []
+    if corpus.cache is not None and cached.any():
+        parts.append(corpus.cache.index_select(0, _token_indices(corpus, texts[cached])))
+    if not cached.all():
+        parts.append(_lower_layers(network, corpus, texts[~cached]))
+    states = torch.cat(parts) if len(parts) > 1 else parts[0]
+    layout = lay_out(corpus.lengths[texts], corpus.slots[texts], device, prompt_rows=prompt_rows, shapes=shapes)
+    if shapes == "static":
+        states = pad(states, (0, 0, 0, len(layout.cells) - len(states)))
+    return Batch(states, layout, corpus.overlap[send(texts, device)], corpus.views)
+
+
+def _texts(corpus: Corpus, rows: Rows) -> Int[np.ndarray, " texts"]:
+    return (rows[:, None] * corpus.views + np.arange(corpus.views)).ravel()
+
+
+def token_positions(lengths: Int[np.ndarray, " texts"]) -> Int[np.ndarray, " tokens"]:
+    return np.arange(lengths.sum()) - (np.cumsum(lengths) - lengths).repeat(lengths)
+
+
+def _token_indices(corpus: Corpus, texts: Int[np.ndarray, " texts"]) -> Int[Tensor, " tokens"]:
+    lengths = corpus.lengths[texts]
+    return send(corpus.starts[texts].repeat(lengths) + token_positions(lengths), corpus.tokens.device)
+
+
+@torch.no_grad()
+def _lower_layers(network: Network, corpus: Corpus, texts: Int[np.ndarray, " texts"]) -> Packed:
+    adapter, encoder = network.backbone.checkpoint.adapter, network.backbone.encoder
+    ids, segments, positions = corpus.tokens[:, _token_indices(corpus, texts)].long()
+    hidden = adapter.embed(encoder, ids, segments, positions)
+    if network.split:
+        layout = lay_out(corpus.lengths[texts], corpus.slots[texts], network.runtime.device)
+        with autocast(network.runtime):
+            for index in range(network.split):
+                hidden = adapter.layer(encoder, index, hidden, layout, None)
+    return hidden.float()

@@ -1,0 +1,58 @@
+"""What a head sees of a row: its read-out, then the overlap of its fields."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from einops import rearrange
+from jaxtyping import Float
+from torch import Tensor
+
+from ctc.data.task import Row, Task
+from ctc.encoder.corpus import Batch, Corpus, Rows, build_corpus, draw_batch, passes
+from ctc.encoder.network import Network, Prompt, input_rows, read
+from ctc.events import Listener, Progress, ignore
+
+
+def batch_features(network: Network, batch: Batch, prompt: Prompt | None) -> Float[Tensor, "rows width"]:
+    features = torch.cat([read(network, batch.states, batch.layout, prompt), batch.overlap], dim=1)
+    if batch.views == 1:
+        return features
+    first, second = rearrange(features, "(rows views) width -> views rows width", views=2)
+    return first - second
+
+
+@torch.no_grad()
+def corpus_features(
+    network: Network,
+    corpus: Corpus,
+    prompt: Prompt | None,
+    *,
+    rows: Rows | None = None,
+    stage: str = "",
+    notify: Listener = ignore,
+) -> Float[Tensor, "count width"]:
+    """The features of all rows, or of `rows`, in ascending order."""
+    chosen = np.arange(len(corpus)) if rows is None else np.sort(rows)
+    added = input_rows(network, prompt)
+    features, done = torch.empty(0), 0
+    for group in passes(network, corpus, chosen, added):
+        part = batch_features(network, draw_batch(network, corpus, group, added), prompt)
+        if not done:
+            features = part.new_empty(len(chosen), part.shape[1])
+        features[np.searchsorted(chosen, group)] = part
+        done += len(group)
+        notify(Progress(stage, done, len(chosen)))
+    return features
+
+
+def sentence_vectors(
+    network: Network, depth: int, rows: Sequence[Row], max_length: int, stage: str, notify: Listener
+) -> Float[Tensor, "rows dim"]:
+    """The mean state after `depth` layers. Fields are run together, so that they do not give the task away."""
+    checkpoint, lower = network.backbone.checkpoint, replace(network, readout="mean", split=0, depth=depth)
+    bare = Task("bare", ("text",), (), templates=("{text}",))
+    length = min(max_length, checkpoint.adapter.window(checkpoint.config))
+    corpus = build_corpus(lower, bare, [(" ".join(row),) for row in rows], length)
+    return corpus_features(lower, corpus, None, stage=stage, notify=notify)

@@ -1,0 +1,65 @@
+"""The frozen encoder as one function: a batch and a prompt in, a vector for each text out."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import torch
+from einops import einsum
+from jaxtyping import Float
+from torch import Tensor
+
+from ctc.backbones.adapter import Packed
+from ctc.backbones.layout import Layout, unpack
+from ctc.backbones.loading import Backbone
+from ctc.encoder.runtime import Runtime, autocast
+from ctc.spec import PromptKind, Readout
+
+# Layer prompts have two parts, keys and values. Input prompts have one layer and one part.
+Prompt: TypeAlias = Float[Tensor, "layers parts length embedding"]
+
+
+@dataclass(frozen=True)
+class Network:
+    backbone: Backbone
+    runtime: Runtime
+    prompts: PromptKind
+    readout: Readout
+    # The first layer that a prompt can change. Those below it depend on the text alone.
+    split: int
+    depth: int
+    # Another frozen encoder, for a method that needs one.
+    second: Backbone | None = None
+
+
+def input_rows(network: Network, prompt: Prompt | None) -> int:
+    """How many tokens the prompt adds to each text."""
+    return prompt.shape[2] if prompt is not None and network.prompts == "input" else 0
+
+
+def readout_width(network: Network) -> int:
+    return network.backbone.encoder.config.hidden_size * (2 if network.readout == "mask" else 1)
+
+
+def read(
+    network: Network, states: Float[Tensor, "text_tokens below"], layout: Layout, prompt: Prompt | None
+) -> Float[Tensor, "batch width"]:
+    """Run the layers from `network.split` up, on the states that enter it."""
+    adapter, encoder = network.backbone.checkpoint.adapter, network.backbone.encoder
+    by_layer: list[Tensor | None] = [None] * (network.depth - network.split)
+    hidden = states
+    with autocast(network.runtime):
+        if input_rows(network, prompt) and prompt is not None:
+            rows = adapter.embed_prompt(encoder, prompt[0, 0])
+            hidden = torch.cat([rows, states]).index_select(0, layout.sources)
+        elif prompt is not None and prompt.shape[2]:
+            by_layer = [*prompt.unbind()]
+        for index, layer_prompt in enumerate(by_layer[:-1], start=network.split):
+            hidden = adapter.layer(encoder, index, hidden, layout, layer_prompt)
+        if network.readout == "mean":
+            return _mean(adapter.layer(encoder, network.depth - 1, hidden, layout, by_layer[-1]), layout).float()
+        slots, below = adapter.last_layer(encoder, hidden, layout, by_layer[-1])
+        return (slots if network.readout == "cls" else torch.cat([slots, _mean(below, layout)], dim=1)).float()
+
+
+def _mean(hidden: Packed, layout: Layout) -> Float[Tensor, "batch dim"]:
+    return einsum(layout.share, unpack(hidden, layout), "batch width, batch width dim -> batch dim")

@@ -1,0 +1,1 @@
+"""Finished runs as tables, tests and plots."""

@@ -1,0 +1,104 @@
+"""Findings as Markdown, LaTeX and CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+
+from ctc.core.escaping import inert, printable
+from ctc.core.overrides import spelled
+from ctc.experiments.report.findings import Findings
+from ctc.experiments.report.tables import Table, section
+
+# An underscore within a word is no emphasis.
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    **{character: f"{{{character}}}" for character in "[]"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+}
+
+
+def _markdown(text: str) -> str:
+    return _MARKDOWN.sub(lambda match: f"\\{match[0]}", printable(text))
+
+
+def _markdown_table(table: Table) -> str:
+    head, *rows = (f"| {' | '.join(map(_markdown, row))} |" for row in (table.columns, *table.rows))
+    return "\n".join([head, "|---|" + "--:|" * (len(table.columns) - 1), *rows])
+
+
+def as_markdown(findings: Sequence[Findings]) -> str:
+    blocks = []
+    for each in map(section, findings):
+        notes = "\n".join(f"- {_markdown(note)}" for note in each.notes)
+        blocks += [f"## {_markdown(each.title)}", *map(_markdown_table, each.tables), notes]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _latex(text: str) -> str:
+    return printable(text).translate(str.maketrans(_LATEX))
+
+
+def _tabular(table: Table) -> list[str]:
+    head, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (table.columns, *table.rows))
+    opening = rf"\begin{{tabular}}{{l{'r' * (len(table.columns) - 1)}}}"
+    return [opening, r"\toprule", head, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\par\medskip"]
+
+
+def as_latex(findings: Sequence[Findings]) -> str:
+    lines = [r"% Needs \usepackage{booktabs}."]
+    for each in map(section, findings):
+        lines += [r"\begin{table*}", r"\centering\small", rf"\caption{{{_latex(each.title)}}}"]
+        lines += [line for table in each.tables for line in _tabular(table)]
+        lines += [r"\raggedright\footnotesize", *(rf"{_latex(note)}\par" for note in each.notes), r"\end{table*}"]
+    return "\n".join(lines) + "\n"
+
+
+def _records(number: int, findings: Findings) -> Iterator[dict[str, object]]:
+    """A record for each variant and order, then one over all orders, which has the other figures too."""
+    study = findings.study
+    for row in findings.summaries:
+        test = row.test
+        overall = {
+            "baseline": findings.baseline.label if test and findings.baseline else None,
+            "pairs": test and test.pairs,
+            "difference": test and test.difference,
+            "p_value": test and test.p_value,
+            "no_p_value_because": test and test.reason,
+            "forgetting": row.forgetting,
+            "forward_transfer": row.forward_transfer,
+            "seconds": row.seconds,
+            "stored_bytes": row.stored_bytes,
+        }
+        for order, score in (*zip(study.orders, row.by_order, strict=True), ("all", row.overall)):
+            yield {
+                "study": number,
+                "title": study.title,
+                "method": row.variant.label,
+                "settings": spelled({**study.settings, **row.variant.settings}),
+                "task_known": row.variant.spec.task_known,
+                "order": order,
+                "seeds": score.ours.count if score.ours else 0,
+                "mean": score.ours and score.ours.mean,
+                "deviation": score.ours and score.ours.deviation,
+                "paper": score.papers,
+                "comparable": None if score.papers is None else not row.off_protocol,
+                **(overall if score is row.overall else dict.fromkeys(overall)),
+            }
+
+
+def as_csv(findings: Sequence[Findings]) -> str:
+    records, text = [record for pair in enumerate(findings, start=1) for record in _records(*pair)], io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(records[0])
+    writer.writerows(
+        [inert(printable(cell)) if isinstance(cell, str) else cell for cell in r.values()] for r in records
+    )
+    return text.getvalue()

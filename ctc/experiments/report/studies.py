@@ -1,0 +1,139 @@
+"""Runs sorted into studies, which are never pooled, and within a study into variants, which are."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ctc.core.overrides import spelled
+from ctc.events import Listener, Notice
+from ctc.experiments.report.published import ABLATIONS, ablation
+from ctc.experiments.sweep.grid import Values, departures, takes
+from ctc.methods import METHODS
+from ctc.model import recipes
+from ctc.spec import ContinualRun
+from ctc.store.results import RunResult
+
+# An order's name and a seed. Two runs of one study with the same trial saw the same rows in the same order.
+Trial = tuple[str, int]
+
+_OF_THE_STUDY = ("backbone", "recipe", "data_dir", "shots", "train_size", "validation_shots", "test_size")
+_OF_THE_TRIAL = ("order", "tasks", "seed")
+_WITHOUT_BEARING = ("method", "without_names", "device", "compile", "cache_mb")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A method under one set of settings."""
+
+    label: str
+    # Those that are neither defaults nor the whole study's.
+    settings: Values
+    runs: Mapping[Trial, RunResult]
+
+    @property
+    def spec(self) -> ContinualRun:
+        return next(iter(self.runs.values())).spec
+
+    def in_order(self, order: str) -> list[RunResult]:
+        return [run for (name, _), run in self.runs.items() if name == order]
+
+
+@dataclass(frozen=True)
+class Study:
+    """Runs with one backbone and one recipe, on the same tasks and data."""
+
+    title: str
+    settings: Values
+    orders: tuple[str, ...]
+    variants: tuple[Variant, ...]
+
+
+def order_name(run: RunResult) -> str:
+    return f"Order {run.spec.order}" if run.spec.order else ", ".join(run.tasks)
+
+
+def sort_into_studies(runs: Mapping[Path, RunResult], notify: Listener) -> list[Study]:
+    groups = defaultdict[Hashable, list[dict[Path, RunResult]]](list)
+    for path, run in sorted(runs.items(), key=lambda pair: _rank(pair[1])):
+        alike = groups[_conditions(run)]
+        fitting = next((group for group in alike if _same_rows(run, group.values())), None)
+        if fitting is None and alike:
+            notify(Notice(f"{path} saw other rows than runs with the same settings, so it stands apart.", warning=True))
+        if fitting is None:
+            alike.append(fitting := {})
+        fitting[path] = run
+    return [_study(group, notify) for alike in groups.values() for group in alike]
+
+
+def _rank(run: RunResult) -> tuple[Any, ...]:
+    spec = run.spec
+    named = [None, *ABLATIONS].index(ablation(spec))
+    return spec.shots or 0, [*METHODS].index(spec.method), named, len(_own(spec)), spec.order or 0, spec.seed
+
+
+def _conditions(run: RunResult) -> Hashable:
+    spec = run.spec
+    own_sources = frozenset(task for task in spec.tasks if task not in run.tasks)
+    data = frozenset(run.tasks), own_sources, spec.data_dir, recipes.sizes(spec), spec.test_size
+    return spec.backbone, spec.recipe, data
+
+
+def _same_rows(run: RunResult, others: Iterable[RunResult]) -> bool:
+    def digests(result: RunResult) -> dict[str, str]:
+        return {report.name: report.data_digest for report in result.reports}
+
+    return all(digests(other) == digests(run) for other in others if other.spec.seed == run.spec.seed)
+
+
+def _own(spec: ContinualRun) -> Values:
+    elsewhere = (*_OF_THE_STUDY, *_OF_THE_TRIAL, *_WITHOUT_BEARING)
+    return {name: value for name, value in departures(spec).items() if name not in elsewhere}
+
+
+def _study(runs: Mapping[Path, RunResult], notify: Listener) -> Study:
+    pooled = defaultdict[tuple[str, str], dict[Trial, RunResult]](dict)
+    for path, run in runs.items():
+        trials, trial = pooled[run.spec.method, repr(_own(run.spec))], (order_name(run), run.spec.seed)
+        if trials.setdefault(trial, run) is not run:
+            notify(Notice(f"Skipped {path}: it repeats another run's settings, order and seed.", warning=True))
+    specs = [next(iter(trials.values())).spec for trials in pooled.values()]
+    common, first = _common(specs), specs[0]
+    variants = tuple(
+        Variant(_label(spec, specs), {k: v for k, v in _own(spec).items() if k not in common}, trials)
+        for spec, trials in zip(specs, pooled.values(), strict=True)
+    )
+    size = f"{first.shots:,} a class" if first.shots else f"up to {first.train_size or 0:,} rows a task"
+    title = f"{len(next(iter(runs.values())).tasks)} tasks, {size}: {first.backbone}, {first.recipe} recipe"
+    data = {
+        name: value
+        for name, value in departures(first).items()
+        if name in ("data_dir", "validation_shots", "test_size")
+    }
+    return Study(title, {**data, **common}, tuple(sorted({order_name(run) for run in runs.values()})), variants)
+
+
+def _common(specs: Sequence[ContinualRun]) -> Values:
+    """Settings that are the same for every method that takes them. A method's own options never count."""
+    owns = [_own(spec) for spec in specs]
+    return {
+        name: value
+        for spec, own in zip(specs, owns, strict=True)
+        for name, value in own.items()
+        if name not in spec.options
+        and all(
+            other.get(name) == value for each, other in zip(specs, owns, strict=True) if takes(each.method, name, value)
+        )
+    }
+
+
+def _label(spec: ContinualRun, specs: Sequence[ContinualRun]) -> str:
+    """The method, and no more than tells it from the study's other variants of that method."""
+    name, siblings = ablation(spec), [_own(other) for other in specs if other.method == spec.method]
+    telling = {
+        key: value
+        for key, value in _own(spec).items()
+        if key not in ABLATIONS.get(name or "", ()) and any(other.get(key) != value for other in siblings)
+    }
+    return ", ".join(filter(None, (spec.method, name, spelled(telling))))

@@ -1,0 +1,115 @@
+"""A study's findings as tables of plain text, which each format then escapes in its own way."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ctc.core.overrides import spelled
+from ctc.core.units import duration, size
+from ctc.experiments.report.findings import Findings, Score, Summary
+from ctc.experiments.report.published import ABLATIONS, ablation
+
+NOTHING = "-"
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    # In each, the first cell is a name and the others are figures.
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    tables: Sequence[Table]
+    notes: Sequence[str]
+
+
+def section(findings: Findings) -> Section:
+    return Section(findings.study.title, (_scores(findings), _costs(findings)), tuple(_notes(findings)))
+
+
+def _table(columns: dict[str, list[str]]) -> Table:
+    """Without the columns that have nothing in them."""
+    kept = {name: cells for name, cells in columns.items() if set(cells) != {NOTHING}}
+    return Table(tuple(kept), tuple(zip(*kept.values(), strict=True)))
+
+
+def _scores(findings: Findings) -> Table:
+    rows, orders = findings.summaries, findings.study.orders
+    tests = [row.test for row in rows]
+    return _table(
+        {
+            "Method": [row.variant.label for row in rows],
+            "Task name": ["given" if row.variant.spec.task_known else "not given" for row in rows],
+            **{order: [_score(row.by_order[index]) for row in rows] for index, order in enumerate(orders)},
+            "Mean of orders": [_score(row.overall) if len(orders) > 1 else NOTHING for row in rows],
+            "Comparable": [("no" if row.off_protocol else "yes") if _published(row) else NOTHING for row in rows],
+            "Difference": [_number(test.difference if test else None, "+z.1f") for test in tests],
+            "p-value": [_p_value(test.p_value if test else None) for test in tests],
+        }
+    )
+
+
+def _costs(findings: Findings) -> Table:
+    rows = findings.summaries
+    return _table(
+        {
+            "Method": [row.variant.label for row in rows],
+            "Runs": [str(len(row.variant.runs)) for row in rows],
+            "Forgetting": [_number(row.forgetting, "z.1f") for row in rows],
+            "Forward transfer": [_number(row.forward_transfer, "+z.1f") for row in rows],
+            "Time": [duration(row.seconds) for row in rows],
+            "Stored": [size(row.stored_bytes) if row.stored_bytes else NOTHING for row in rows],
+        }
+    )
+
+
+def _number(value: float | None, form: str) -> str:
+    return NOTHING if value is None else format(value, form)
+
+
+def _p_value(value: float | None) -> str:
+    return "< 0.001" if value is not None and value < 0.001 else _number(value, ".3f")
+
+
+def _score(score: Score) -> str:
+    if score.ours is None:
+        return NOTHING
+    deviation = "" if score.ours.deviation is None else f" ± {score.ours.deviation:.1f}"
+    return f"{score.ours.mean:.1f}{deviation}{'' if score.papers is None else f' ({score.papers:.1f})'}"
+
+
+def _published(row: Summary) -> bool:
+    return any(score.papers is not None for score in (*row.by_order, row.overall))
+
+
+def _notes(findings: Findings) -> Iterator[str]:
+    rows, study = findings.summaries, findings.study
+    yield "Scores are the average over tasks after the last: mean ± standard deviation over seeds."
+    if len(study.orders) > 1:
+        yield "The mean of orders counts only seeds that ran in every order."
+    if published := [row for row in rows if _published(row)]:
+        departing = ", ".join(dict.fromkeys(name for row in published for name in row.off_protocol))
+        yield "The paper's figures are in brackets." + (f" Not the paper's protocol: {departing}." if departing else "")
+    if findings.baseline is None:
+        yield "The baseline is not among these runs, so nothing is tested."
+    elif len(rows) > 1:
+        yield (
+            f"Differences are from {findings.baseline.label}. The t-test is two-sided, paired by order and seed, "
+            "and not corrected for the number of comparisons."
+        )
+    untested = defaultdict(list)
+    for row in rows:
+        if row.test and row.test.reason:
+            untested[row.test.reason].append(row.variant.label)
+    yield from (f"No p-value for {'; '.join(labels)}: {reason}." for reason, labels in untested.items())
+    if len(hardware := {run.hardware for row in rows for run in row.variant.runs.values()}) > 1:
+        yield f"Times are from different hardware: {'; '.join(sorted(hardware))}."
+    if study.settings:
+        yield f"Wherever they apply: {spelled(study.settings)}"
+    for variant in study.variants:
+        told = ABLATIONS.get(ablation(variant.spec) or "", ())
+        if any(f"{name}=" not in variant.label and name not in told for name in variant.settings):
+            yield f"{variant.label}: {spelled(variant.settings)}"

@@ -1,0 +1,123 @@
+"""A sweep's jobs as Ray tasks. Ray places them, and starts one again if its worker dies."""
+
+import logging
+import os
+import site
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ctc.data.run_tasks import is_built_in
+from ctc.errors import CtcError, first_line
+from ctc.events import Listener, Notice
+from ctc.experiments.sweep.sweeping import Failure, Job, Outcome, attempt
+from ctc.spec import ContinualRun, TaskSource
+
+LOCAL = "local"
+RETRIES = 3
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    # For each run.
+    cpus: int = 1
+    gpus: float = 0.0
+
+
+def on_ray(cluster: Cluster, jobs: Sequence[Job], notify: Listener) -> Iterator[tuple[Job, Outcome]]:
+    with _connected(cluster.address) as ray:
+        _require_room(ray, cluster, notify)
+        remote = ray.remote(num_cpus=cluster.cpus, num_gpus=cluster.gpus, max_retries=RETRIES)(attempt)
+        waiting = {remote.remote(replace(job, spec=_absolute(job.spec)), cluster.cpus): job for job in jobs}
+        while waiting:
+            (done,), _ = ray.wait(list(waiting))
+            try:
+                outcome = ray.get(done)
+            except ray.exceptions.RayError as error:
+                outcome = Failure(f"Ray could not finish it ({type(error).__name__}).", str(error))
+            yield waiting.pop(done), outcome
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    with private_ray() if address == LOCAL else nullcontext():
+        import ray
+
+        own: dict[str, Any] = {"include_dashboard": False} if address == LOCAL else {}
+        try:
+            _knock(address)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            raise CtcError(
+                f"Cannot reach Ray at '{address}' ({first_line(error)}). Give the head's HOST:PORT, or --ray {LOCAL}."
+            ) from None
+        try:
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray itself would go on trying a wrong address for many minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if host and port.isdecimal():
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    """The environment in which a new Ray head stays on the loopback address and contacts nothing.
+
+    Even with usage reports off, a head asks the clouds' metadata services where it runs, unless its home folder
+    has a cluster file. So it gets a home with an empty one. Caches and packages stay where they are.
+    """
+    with TemporaryDirectory() as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        changes = {
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            # By default Ray lets any other busy process starve its workers.
+            "RAY_worker_niceness": "0",
+            "HOME": home,
+            "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
+            "PYTHONUSERBASE": site.getuserbase(),
+        }
+        before = {name: os.environ[name] for name in changes if name in os.environ}
+        os.environ.update(changes)
+        try:
+            yield
+        finally:
+            for name in changes:
+                del os.environ[name]
+            os.environ.update(before)
+
+
+def _require_room(ray: Any, cluster: Cluster, notify: Listener) -> None:
+    """Ray waits for ever for a node that fits, which only a cluster that can grow will ever have."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    if any(node.get("CPU", 0) >= cluster.cpus and node.get("GPU", 0) >= cluster.gpus for node in nodes):
+        return
+    lack = f"No node has {cluster.cpus} CPUs and {cluster.gpus:g} GPUs for a run."
+    if cluster.address == LOCAL:
+        raise CtcError(f"{lack} Lower --cpus or --gpus.")
+    notify(Notice(f"{lack} Waiting for one to join.", warning=True))
+
+
+def _absolute(spec: ContinualRun) -> ContinualRun:
+    """Workers have other working folders."""
+
+    def found(place: str) -> str:
+        return str(Path(place).resolve()) if Path(place).exists() else place
+
+    def task(entry: str | TaskSource) -> str | TaskSource:
+        if isinstance(entry, str):
+            return entry if is_built_in(entry) else found(entry)
+        others: dict[str, Any] = {name: found(at) for name in ("validation", "test") if (at := getattr(entry, name))}
+        return replace(entry, source=found(entry.source), **others)
+
+    return replace(spec, backbone=found(spec.backbone), tasks=tuple(map(task, spec.tasks)))

@@ -1,0 +1,115 @@
+"""Run what a sweep's folder still lacks, here or on a cluster, and keep each outcome as it comes."""
+
+import shutil
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from ctc.api.run import run
+from ctc.errors import CtcError, first_line
+from ctc.events import Listener, Notice, ignore
+from ctc.spec import ContinualRun
+from ctc.store.files import sole_writer, write_atomically
+from ctc.store.manifest import MANIFEST
+from ctc.store.results import RunResult, parse_result
+
+RESULTS, FAILURES, MODELS = "results", "failures", "models"
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    spec: ContinualRun
+    out: Path
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    details: str = ""
+
+
+Outcome = RunResult | Failure
+# Gives each job's outcome, in whatever order they end.
+Executor = Callable[[Sequence[Job], Listener], Iterator[tuple[Job, Outcome]]]
+
+
+def result_path(out: Path, name: str) -> Path:
+    return out / RESULTS / f"{name}.json"
+
+
+def failure_path(out: Path, name: str) -> Path:
+    return out / FAILURES / f"{name}.txt"
+
+
+def finished(out: Path, name: str) -> RunResult | None:
+    """A damaged result counts as none, so its run is made again."""
+    try:
+        return parse_result(result_path(out, name).read_bytes())
+    except (OSError, ValueError, CtcError):
+        return None
+
+
+def status(out: Path, name: str) -> str:
+    if finished(out, name):
+        return "finished"
+    if failure_path(out, name).exists():
+        return "failed"
+    return "begun" if (out / MODELS / name / MANIFEST).exists() else "new"
+
+
+def attempt(job: Job, threads: int | None, notify: Listener = ignore) -> Outcome:
+    """A worker that cannot see the sweep's folder saves nothing on the way, and so cannot resume."""
+    if threads:
+        torch.set_num_threads(threads)
+    try:
+        return run(job.spec, out=job.out / MODELS / job.name if (job.out / RESULTS).is_dir() else None, on_event=notify)
+    except CtcError as error:
+        return Failure(str(error))
+    except Exception as error:  # Whatever it is, the other runs must go on.
+        return Failure(f"{type(error).__name__}: {first_line(error)}.", traceback.format_exc())
+
+
+def in_turn(threads: int | None, jobs: Sequence[Job], notify: Listener) -> Iterator[tuple[Job, Outcome]]:
+    for number, job in enumerate(jobs, start=1):
+        notify(Notice(f"Run {number} of {len(jobs)}: {job.name}"))
+        yield job, attempt(job, threads, notify)
+
+
+def sweep(
+    runs: Mapping[str, ContinualRun], out: Path, execute: Executor, *, keep_models: bool, notify: Listener
+) -> dict[str, Outcome]:
+    """Every run's outcome, in the grid's order. Runs that failed before are tried again."""
+    if (out / MANIFEST).exists():
+        raise CtcError(f"{out} holds a model. Give the sweep a folder of its own.")
+    with sole_writer(out):
+        outcomes: dict[str, Outcome] = {name: result for name in runs if (result := finished(out, name))}
+        if outcomes:
+            notify(Notice(f"{len(outcomes)} of {len(runs)} runs are finished already."))
+        jobs = [Job(name, spec, out.resolve()) for name, spec in runs.items() if name not in outcomes]
+        (out / RESULTS).mkdir(exist_ok=True)
+        for job, outcome in execute(jobs, notify) if jobs else ():
+            _keep(job, outcome, keep_models)
+            outcomes[job.name] = outcome
+            failed = isinstance(outcome, Failure)
+            verdict = f"failed: {outcome.reason}" if isinstance(outcome, Failure) else f"averages {outcome.average:.1f}"
+            notify(Notice(f"{job.name} {verdict} ({len(outcomes)}/{len(runs)})", warning=failed))
+    return {name: outcomes[name] for name in runs}
+
+
+def _keep(job: Job, outcome: Outcome, keep_models: bool) -> None:
+    failure = failure_path(job.out, job.name)
+    try:
+        if isinstance(outcome, Failure):
+            failure.parent.mkdir(exist_ok=True)
+            write_atomically(failure, f"{outcome.reason}\n\n{job.spec.to_toml()}\n{outcome.details}".encode())
+            return
+        write_atomically(result_path(job.out, job.name), outcome.to_json().encode() + b"\n")
+        failure.unlink(missing_ok=True)
+    except OSError as error:
+        raise CtcError(f"Cannot write to {job.out} ({error.strerror}). Make room; the same command resumes.") from None
+    if not keep_models:
+        shutil.rmtree(job.out / MODELS / job.name, ignore_errors=True)

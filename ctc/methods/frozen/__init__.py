@@ -1,0 +1,1 @@
+"""Methods that train prompts and a head on the frozen encoder, and what they share."""

@@ -1,0 +1,82 @@
+"""Progressive Prompts (Razdaibiedina et al. 2023): a new prompt in front of all earlier ones, frozen."""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+from jaxtyping import Float
+from pydantic.dataclasses import dataclass
+from torch import Tensor
+from torch.nn.functional import linear, relu
+
+from ctc.core.validation import CHECKED
+from ctc.encoder.network import Prompt
+from ctc.heads.linear import head_tensors, random_head
+from ctc.methods.frozen.classification import Classification, classification, solve
+from ctc.methods.method import Learned, Method
+from ctc.prompts.bank import new_prompt, stack
+from ctc.spec import Count
+from ctc.state import State, Tensors, count_parameters
+from ctc.training.context import Lesson, generator
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Options:
+    prompt_length: Count = 20
+    # Train the prompt as e + MLP(e). Only the result is kept.
+    residual_mlp: bool = False
+    mlp_width: Count = 800
+
+
+def _newest(tensors: Tensors) -> Prompt:
+    rows = tensors["prompt"]
+    if "mlp.in" not in tensors:
+        return rows
+    inner = relu(linear(rows, tensors["mlp.in"], tensors["mlp.in_bias"]))
+    return rows + linear(inner, tensors["mlp.out"], tensors["mlp.out_bias"])
+
+
+def _assemble(earlier: Float[Tensor, "layers parts frozen embedding"], tensors: Tensors) -> Prompt:
+    return stack(_newest(tensors), earlier)
+
+
+def _mlp(lesson: Lesson, dim: int, width: int) -> Tensors:
+    """Its output starts at zero, so that training starts from the plain prompt."""
+    device = lesson.network.runtime.device
+    first = random_head(width, dim, device, generator=generator(lesson, "mlp"))
+    return {
+        "mlp.in": first.weight,
+        "mlp.in_bias": first.bias,
+        "mlp.out": torch.zeros(dim, width, device=device),
+        "mlp.out_bias": torch.zeros(dim, device=device),
+    }
+
+
+def problem(options: Options, lesson: Lesson, state: State) -> Classification:
+    start = new_prompt(lesson.network, options.prompt_length, generator=generator(lesson, "prompt"))
+    earlier = prompt(options, state, len(state.tasks) - 1) if state.tasks else start[:, :, :0]
+    mlp = _mlp(lesson, start.shape[-1], options.mlp_width) if options.residual_mlp else {}
+    plain = classification(lesson, {"prompt": start, **mlp}, partial(_assemble, earlier))
+    rates = {**plain.objective.rates, **dict.fromkeys(mlp, min(lesson.schedule.head_rate, lesson.schedule.rate))}
+    return replace(plain, objective=replace(plain.objective, rates=rates))
+
+
+def learn(options: Options, lesson: Lesson, state: State) -> Learned:
+    trained, head = solve(lesson, problem(options, lesson, state))
+    return Learned({"prompt": _newest(trained), **head_tensors(head)}, {}, count_parameters(trained))
+
+
+def prompt(options: Options, state: State, index: int) -> Prompt:
+    return stack(*(learned.tensors["prompt"] for learned in reversed(state.tasks[: index + 1])))
+
+
+PROGPROMPT = Method(
+    summary="Progressive Prompts: each task adds a prompt to the frozen earlier ones.",
+    trains="a prompt and a head",
+    stores="prompts and heads",
+    options=Options,
+    learn=learn,
+    prompt=prompt,
+    prompt_rows=lambda options, index: options.prompt_length * (index + 1),
+    builds_on_earlier=True,
+)

@@ -1,0 +1,34 @@
+"""Prompt tuning (Lester et al. 2021), with one prompt that every task trains on, and a head for each."""
+
+from pydantic.dataclasses import dataclass
+
+from ctc.core.validation import CHECKED
+from ctc.heads.linear import head_tensors
+from ctc.methods.frozen.classification import classification, solve
+from ctc.methods.method import Learned, Method
+from ctc.prompts.bank import new_prompt
+from ctc.spec import Count
+from ctc.state import State, count_parameters
+from ctc.training.context import Lesson, generator
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Options:
+    prompt_length: Count = 40
+
+
+def learn(options: Options, lesson: Lesson, state: State) -> Learned:
+    fresh = new_prompt(lesson.network, options.prompt_length, generator=generator(lesson, "prompt"))
+    trained, head = solve(lesson, classification(lesson, state.shared or {"prompt": fresh}, lambda own: own["prompt"]))
+    return Learned(head_tensors(head), {"prompt": trained["prompt"]}, count_parameters(trained))
+
+
+PROMPT_TUNING = Method(
+    summary="One prompt, which every task trains on.",
+    trains="the prompt and a head",
+    stores="the prompt and heads",
+    options=Options,
+    learn=learn,
+    prompt=lambda options, state, index: state.shared["prompt"],
+    prompt_rows=lambda options, index: options.prompt_length,
+)

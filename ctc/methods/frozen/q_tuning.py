@@ -1,0 +1,107 @@
+"""Q-Tuning (Guo et al. 2024): a shared prefix, then a bounded queue of prompts that each task reweights and joins."""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+from einops import einsum, rearrange
+from jaxtyping import Float
+from pydantic.dataclasses import dataclass
+from torch import Tensor
+from torch.nn.functional import kl_div, linear, pad
+
+from ctc.core.validation import CHECKED
+from ctc.encoder.features import batch_features, corpus_features
+from ctc.encoder.network import Network, Prompt, input_rows
+from ctc.heads.linear import Standardiser, head_tensors, standardise
+from ctc.methods.frozen.classification import Classification, Drawn, classification, draw, solve
+from ctc.methods.method import Learned, Method
+from ctc.prompts.bank import new_prompt, stack
+from ctc.spec import Count, Weight
+from ctc.state import State, Tensors, count_parameters
+from ctc.training.context import Lesson, generator
+from ctc.training.loop import Term
+
+Queue = Float[Tensor, "layers parts queued embedding"]
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Options:
+    prompt_length: Count = 10
+    prefix_length: Count = 10
+    # In prompts.
+    queue_capacity: Count = 5
+    retention_weight: Weight = 0.01
+
+
+def evict(queue: Queue, rows: int) -> Float[Tensor, "layers parts rows embedding"]:
+    """The queue's leading principal components, each as long as its singular value."""
+    flat = rearrange(queue, "layers parts queued dim -> queued (layers parts dim)")
+    _, singular, axes = torch.linalg.svd(flat - flat.mean(dim=0), full_matrices=False)
+    kept = (singular[:, None] * axes)[:rows]
+    kept = pad(kept, (0, 0, 0, rows - len(kept)))
+    return rearrange(kept, "rows (layers parts dim) -> layers parts rows dim", layers=len(queue), parts=queue.shape[1])
+
+
+def _assemble(earlier: Queue, tensors: Tensors) -> Prompt:
+    weights = einsum(tensors["u"], tensors["v"], "rows, dim -> rows dim")
+    return stack(tensors["prefix"], weights * stack(earlier, tensors["prompt"]))
+
+
+def _retention(
+    network: Network,
+    standardiser: Standardiser,
+    before: Float[Tensor, "rows width"],
+    weight: float,
+    tensors: Tensors,
+    drawn: Drawn,
+) -> Float[Tensor, ""]:
+    """The KL divergence of the prediction under the prefix alone from that under the previous task's whole prompt."""
+    both = torch.cat([batch_features(network, drawn.batch, tensors["prefix"]), before[drawn.rows]])
+    scores = linear(standardise(standardiser, both), tensors["head.weight"], tensors["head.bias"])
+    now, then = scores.log_softmax(dim=1).chunk(2)
+    return weight * (kl_div(then.detach(), now, log_target=True, reduction="none").sum(dim=1) @ drawn.weights)
+
+
+def problem(options: Options, lesson: Lesson, state: State) -> tuple[Classification, Queue]:
+    """And the frozen part of the queue."""
+    network, room = lesson.network, (options.queue_capacity - 1) * options.prompt_length
+    prompt = new_prompt(network, options.prompt_length, generator=generator(lesson, "prompt"))
+    if state.shared:
+        prefix, queue = state.shared["prefix"], state.shared["queue"]
+    else:
+        prefix = new_prompt(network, options.prefix_length, generator=generator(lesson, "prefix"))
+        queue = prompt[:, :, :0]
+    full = queue.shape[2] > room
+    earlier = evict(queue, room) if full else queue
+    u, v = prompt.new_ones(earlier.shape[2] + options.prompt_length), prompt.new_ones(prompt.shape[3])
+    plain = classification(lesson, {"prefix": prefix, "prompt": prompt, "u": u, "v": v}, partial(_assemble, earlier))
+    if not (full and options.retention_weight):
+        return plain, earlier
+    previous = state.tasks[-1].tensors["prompt"]
+    before = corpus_features(network, lesson.train.corpus, previous, stage="anchoring", notify=lesson.notify)
+    term = Term(
+        lambda rows, number: draw(lesson, rows, input_rows(network, prefix)),
+        partial(_retention, network, plain.start.standardiser, before, options.retention_weight),
+    )
+    return replace(plain, objective=replace(plain.objective, terms=(*plain.objective.terms, term))), earlier
+
+
+def learn(options: Options, lesson: Lesson, state: State) -> Learned:
+    task, earlier = problem(options, lesson, state)
+    trained, head = solve(lesson, task)
+    # The task keeps its whole prompt, since the prefix will move on and eviction rewrites the queue.
+    own = {"prompt": task.assemble(trained), **head_tensors(head)}
+    shared = {"prefix": trained["prefix"], "queue": stack(earlier, trained["prompt"])}
+    return Learned(own, shared, count_parameters(trained))
+
+
+Q_TUNING = Method(
+    summary="Q-Tuning: a reweighted queue of prompts, shrunk by PCA when full.",
+    trains="a prompt, the prefix, queue weights and a head",
+    stores="prompts, the queue and heads",
+    options=Options,
+    learn=learn,
+    prompt=lambda options, state, index: state.tasks[index].tensors["prompt"],
+    prompt_rows=lambda options, index: options.prefix_length + options.queue_capacity * options.prompt_length,
+)

@@ -1,0 +1,114 @@
+"""The whole model as a classifier: its objective, what is stored of it, and how it answers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+from jaxtyping import Float
+from torch import Tensor
+
+from ctc.encoder.network import Network, readout_width
+from ctc.heads.fitting import Features
+from ctc.heads.linear import Head, head_of, logits, random_head
+from ctc.losses import find_loss
+from ctc.methods.full.classes import Classes, classes_of, contest, own_first, targets, whole_head
+from ctc.methods.full.encoder import ENCODER, Example, encode, examples_of, in_passes, shared_weights
+from ctc.methods.full.memory import recall
+from ctc.methods.full.replaying import Update, Updates
+from ctc.state import State, Tensors
+from ctc.training.context import Exam, Lesson, generator, keeps_best_epoch, validation_score
+from ctc.training.loop import Objective, Term
+
+Loss: TypeAlias = Float[Tensor, ""]
+# What the head sees of some examples, with dropout off.
+Represent: TypeAlias = Callable[[Network, Tensors, Sequence[Example]], Features]
+
+
+def first_token(network: Network, tensors: Tensors, examples: Sequence[Example]) -> Features:
+    return encode(network, tensors, examples, dropout=False)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    lesson: Lesson
+    classes: Classes
+    new: Sequence[Example]
+    kept: Sequence[Example]
+    # The encoder, the method's own layers and the whole head, as training finds them.
+    start: Tensors
+    represent: Represent
+
+
+def begin(
+    lesson: Lesson,
+    state: State,
+    represent: Represent = first_token,
+    layers: Tensors | None = None,
+    width: int | None = None,
+) -> Tuning:
+    """`layers` lie between the encoder and a head of this `width`. They are used if there are none yet."""
+    network = lesson.network
+    classes = classes_of([*(learned.task for learned in state.tasks), lesson.task], lesson.task_known)
+    fresh = random_head(
+        classes.count, width or readout_width(network), network.runtime.device, generator=generator(lesson, "head")
+    )
+    start = {**(layers or {}), **shared_weights(network, state), **whole_head(classes, state.tasks, fresh)}
+    new = examples_of(lesson.train.corpus, len(state.tasks), lesson.train.labels.tolist())
+    # Sums over tensors round by their order, which a saved model does not keep.
+    return Tuning(lesson, classes, new, recall(state), dict(sorted(start.items())), represent)
+
+
+def layer(lesson: Lesson, name: str, inputs: int, outputs: int) -> Tensors:
+    fresh = random_head(outputs, inputs, lesson.network.runtime.device, generator=generator(lesson, name))
+    return {f"{name}.weight": fresh.weight, f"{name}.bias": fresh.bias}
+
+
+def through(tensors: Tensors, name: str, features: Features) -> Float[Tensor, "rows outputs"]:
+    return logits(Head(tensors[f"{name}.weight"], tensors[f"{name}.bias"]), features)
+
+
+def class_loss(classes: Classes, form: str, tensors: Tensors, features: Features, examples: Sequence[Example]) -> Loss:
+    scores = contest(classes, logits(head_of(tensors), features), examples)
+    return find_loss("loss", form)(scores, targets(classes, examples, features.device)).mean()
+
+
+def plain_loss(tuning: Tuning, tensors: Tensors, update: Update) -> Loss:
+    features = encode(tuning.lesson.network, tensors, update.examples, dropout=True)
+    return class_loss(tuning.classes, tuning.lesson.schedule.loss, tensors, features, update.examples)
+
+
+def objective(
+    tuning: Tuning, updates: Updates, loss: Callable[[Tuning, Tensors, Update], Loss] = plain_loss
+) -> Objective:
+    schedule = tuning.lesson.schedule
+    rates = {name: schedule.rate if name.startswith(ENCODER) else schedule.head_rate for name in tuning.start}
+    validate = partial(_validate, tuning) if keeps_best_epoch(tuning.lesson) else None
+    term = Term(lambda update, number: update, partial(loss, tuning))
+    return Objective(tuning.start, rates, (term,), validate, updates=updates)
+
+
+def _validate(tuning: Tuning, tensors: Tensors) -> float:
+    """On the new task alone, since the others' validation rows are not kept."""
+    lesson, task = tuning.lesson, len(tuning.classes.rows) - 1
+    assert lesson.validation
+    features = in_passes(
+        partial(tuning.represent, lesson.network, tensors), examples_of(lesson.validation.corpus, task)
+    )
+    return validation_score(lesson, own_first(tuning.classes, task, logits(head_of(tensors), features)))
+
+
+def restore(exam: Exam, state: State) -> tuple[Classes, Tensors]:
+    classes = classes_of([learned.task for learned in state.tasks], exam.task_known)
+    any_head = head_of(state.tasks[0].tensors)
+    blank = Head(
+        any_head.weight.new_zeros(classes.count, any_head.weight.shape[1]), any_head.bias.new_zeros(classes.count)
+    )
+    return classes, {**shared_weights(exam.network, state), **whole_head(classes, state.tasks, blank)}
+
+
+def score(represent: Represent, options: object, exam: Exam, state: State) -> Float[Tensor, "rows classes"]:
+    classes, tensors = restore(exam, state)
+    stage, examples = f"scoring {state.tasks[exam.index].task.name}", examples_of(exam.corpus, exam.index)
+    features = in_passes(partial(represent, exam.network, tensors), examples, stage, exam.notify)
+    return own_first(classes, exam.index, logits(head_of(tensors), features))

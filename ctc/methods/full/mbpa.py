@@ -1,0 +1,105 @@
+"""MBPA++ (de Masson d'Autume et al. 2019): sparse replay, and a few steps on each test row's nearest kept examples."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from pydantic.dataclasses import dataclass
+from torch import Tensor
+
+from ctc.backbones.layout import send
+from ctc.core.validation import CHECKED
+from ctc.encoder.network import Network
+from ctc.events import Listener, Progress
+from ctc.heads.fitting import Features
+from ctc.heads.linear import head_of, logits
+from ctc.methods.full import classifier, replay
+from ctc.methods.full.classes import Classes, own_first
+from ctc.methods.full.classifier import class_loss, first_token, restore
+from ctc.methods.full.encoder import WORDS, Example, examples_of, in_passes, pretrained
+from ctc.methods.full.finetune import variation
+from ctc.methods.full.memory import examples_in, recall
+from ctc.methods.method import Learned
+from ctc.spec import Amount, Count, Rate, Weight
+from ctc.state import State, Tensors
+from ctc.training.context import Exam, Lesson
+from ctc.training.gradients import gradients_of
+
+KEYS = "memory.keys"
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Options(replay.Options):
+    replay_form: Literal["dense", "sparse"] = "sparse"
+    neighbours: Count = 32
+    local_steps: Amount = 30
+    local_rate: Rate = 1e-3
+    # On the squared distance from the trained weights.
+    local_penalty: Weight = 1e-3
+
+
+def _keys(network: Network, examples: Sequence[Example], notify: Listener) -> Features:
+    """From the encoder as it was pretrained, so that keys do not drift as it learns."""
+    return in_passes(partial(first_token, network, pretrained(network)), examples, "keys", notify)
+
+
+def learn(options: Options, lesson: Lesson, state: State) -> Learned:
+    result = replay.learn(options, lesson, state)
+    kept = examples_in(result.own, len(state.tasks))
+    return replace(result, own={**result.own, KEYS: _keys(lesson.network, kept, lesson.notify)}) if kept else result
+
+
+def score(options: Options, exam: Exam, state: State) -> Float[Tensor, "rows classes"]:
+    kept = [example for example in recall(state) if example.task == exam.index or not exam.task_known]
+    if not (kept and options.local_steps):
+        return classifier.score(first_token, options, exam, state)
+    asked = examples_of(exam.corpus, exam.index)
+    keys = torch.cat([state.tasks[task].tensors[KEYS] for task in dict.fromkeys(each.task for each in kept)])
+    # Rows with the same neighbours adapt alike, so they adapt once.
+    alike = defaultdict(list)
+    for row, query in enumerate(_keys(exam.network, asked, exam.notify)):
+        nearest = (keys - query).norm(dim=1).argsort(stable=True)[: options.neighbours]
+        alike[tuple(sorted(nearest.tolist()))].append(row)
+    classes, tensors = restore(exam, state)
+    scores = keys.new_empty(len(asked), classes.count)
+    for done, (nearest, rows) in enumerate(alike.items(), start=1):
+        local, neighbours, own = _narrowed(tensors, [kept[i] for i in nearest], [asked[row] for row in rows])
+        adapted = adapt(options, exam, classes, local, neighbours)
+        scores[rows] = logits(head_of(adapted), in_passes(partial(first_token, exam.network, adapted), own))
+        exam.notify(Progress(f"adapting to {state.tasks[exam.index].task.name}", done, len(alike)))
+    return own_first(classes, exam.index, scores)
+
+
+@torch.enable_grad()
+def adapt(options: Options, exam: Exam, classes: Classes, trained: Tensors, neighbours: Sequence[Example]) -> Tensors:
+    """Plain gradient descent on the neighbours' loss plus the penalty. `trained` is left as it is."""
+    tensors, rate = trained, options.local_rate
+    for _ in range(options.local_steps):
+        tensors = {name: tensor.detach().requires_grad_() for name, tensor in tensors.items()}
+        loss = class_loss(classes, exam.loss, tensors, first_token(exam.network, tensors, neighbours), neighbours)
+        tensors = {
+            name: tensors[name].detach().lerp(trained[name], 2 * rate * options.local_penalty).sub_(slope, alpha=rate)
+            for name, slope in gradients_of(loss, tensors).items()
+        }
+    return tensors
+
+
+def _narrowed(
+    tensors: Tensors, neighbours: Sequence[Example], asked: Sequence[Example]
+) -> tuple[Tensors, list[Example], list[Example]]:
+    """With the vocabulary cut down to these texts' words. No other word's embedding would move or be read."""
+    words = np.unique(np.concatenate([example.ids for example in (*neighbours, *asked)])).astype(np.int64)
+
+    def renumbered(examples: Sequence[Example]) -> list[Example]:
+        return [replace(example, ids=np.searchsorted(words, example.ids)) for example in examples]
+
+    table = tensors[WORDS][send(words, tensors[WORDS].device)]
+    return {**tensors, WORDS: table}, renumbered(neighbours), renumbered(asked)
+
+
+MBPA = replace(variation("MBPA++: replay, and a local adaptation for each test row.", Options, learn), score=score)

@@ -1,0 +1,85 @@
+"""The training examples that a method keeps: how they are chosen, stored and read back."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from jaxtyping import Int
+from pydantic.dataclasses import dataclass
+
+from ctc.core.validation import CHECKED
+from ctc.encoder.corpus import Rows
+from ctc.heads.fitting import Features
+from ctc.methods.full.encoder import Example
+from ctc.spec import Amount, Share
+from ctc.state import KEPT_LABELS, State, Tensors
+from ctc.training.context import Lesson, stream
+
+# From a class's rows, how many of them to keep and a random stream, those to keep.
+_Pick: TypeAlias = Callable[[Rows, int, np.random.Generator], Rows]
+
+
+@dataclass(frozen=True, config=CHECKED)
+class MemoryOptions:
+    # Of each class's rows. At least one is kept, unless this is 0.
+    memory_share: Share = 0.01
+    # A fixed number of rows a class, in place of the share.
+    memory_shots: Amount = 0
+
+
+def at_random(options: MemoryOptions, lesson: Lesson, examples: Sequence[Example]) -> list[Example]:
+    return [*_choose(options, lesson, examples, lambda rows, count, chance: chance.choice(rows, count, replace=False))]
+
+
+def by_k_means(
+    options: MemoryOptions, lesson: Lesson, examples: Sequence[Example], features: Features
+) -> list[Example]:
+    """In each class, the example nearest to each centre. A centre whose nearest is taken gets its next."""
+    from scipy.cluster.vq import kmeans2
+    from scipy.spatial.distance import cdist
+
+    points = features.cpu().double().numpy()
+
+    def pick(rows: Rows, count: int, chance: np.random.Generator) -> Int[np.ndarray, " kept"]:
+        with warnings.catch_warnings(action="ignore"):  # Repeated texts leave clusters empty, which does no harm.
+            centres, _ = kmeans2(points[rows], count, minit="points", rng=chance)
+        taken = np.zeros(len(rows), dtype=bool)
+        for distances in cdist(centres, points[rows]):
+            taken[np.where(taken, np.inf, distances).argmin()] = True
+        return rows[taken]
+
+    return [*_choose(options, lesson, examples, pick)]
+
+
+def _choose(options: MemoryOptions, lesson: Lesson, examples: Sequence[Example], pick: _Pick) -> Iterator[Example]:
+    labels, chance = np.array([example.label for example in examples]), stream(lesson, "memory")
+    for rows in (np.flatnonzero(labels == label) for label in np.unique(labels)):
+        by_share = max(1, round(options.memory_share * len(rows))) if options.memory_share else 0
+        if count := min(options.memory_shots or by_share, len(rows)):
+            yield from (examples[row] for row in np.sort(pick(rows, count, chance)))
+
+
+def memory_tensors(kept: Sequence[Example]) -> Tensors:
+    if not kept:
+        return {}
+    return {
+        "memory.ids": torch.from_numpy(np.concatenate([example.ids for example in kept])),
+        "memory.lengths": torch.tensor([len(example.ids) for example in kept], dtype=torch.int32),
+        "memory.boundaries": torch.tensor([example.boundary for example in kept], dtype=torch.int32),
+        KEPT_LABELS: torch.tensor([example.label for example in kept], dtype=torch.int32),
+    }
+
+
+def recall(state: State) -> list[Example]:
+    """Every kept example, task by task."""
+    return [example for task, learned in enumerate(state.tasks) for example in examples_in(learned.tensors, task)]
+
+
+def examples_in(tensors: Tensors, task: int) -> list[Example]:
+    if KEPT_LABELS not in tensors:
+        return []
+    texts = tensors["memory.ids"].cpu().split(tensors["memory.lengths"].tolist())
+    shapes = zip(texts, tensors["memory.boundaries"].tolist(), tensors[KEPT_LABELS].tolist(), strict=True)
+    return [Example(ids.numpy(), boundary, task, label) for ids, boundary, label in shapes]

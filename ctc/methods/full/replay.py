@@ -1,0 +1,45 @@
+"""Experience replay: fine-tuning, with a random few of the earlier tasks' examples mixed in."""
+
+from typing import Literal
+
+from pydantic.dataclasses import dataclass
+
+from ctc.core.validation import CHECKED
+from ctc.errors import CtcError
+from ctc.methods.full.classifier import begin, objective
+from ctc.methods.full.finetune import learned, variation
+from ctc.methods.full.memory import MemoryOptions, at_random
+from ctc.methods.full.replaying import dense_replay, sparse_replay
+from ctc.methods.method import Learned
+from ctc.spec import Count
+from ctc.state import State
+from ctc.training.context import Lesson
+from ctc.training.loop import minimise
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Options(MemoryOptions):
+    # Dense is the form of Huang et al. (2021), and sparse that of de Masson d'Autume et al. (2019).
+    replay_form: Literal["dense", "sparse"] = "dense"
+    # Dense: steps between replays.
+    replay_every: Count = 10
+    # Sparse: new examples between replays, and kept ones in each.
+    replay_interval: Count = 10_000
+    replay_size: Count = 100
+
+    def __post_init__(self) -> None:
+        for name in ("replay_interval", "replay_size") if self.replay_form == "dense" else ("replay_every",):
+            if getattr(self, name) != getattr(Options, name):
+                raise CtcError(f"Setting '{name}' does not apply to {self.replay_form} replay. Change replay_form.")
+
+
+def learn(options: Options, lesson: Lesson, state: State) -> Learned:
+    tuning = begin(lesson, state)
+    if options.replay_form == "dense":
+        updates = dense_replay(lesson, tuning.new, tuning.kept, options.replay_every)
+    else:
+        updates = sparse_replay(lesson, tuning.new, tuning.kept, options.replay_interval, options.replay_size)
+    return learned(tuning, minimise(lesson, objective(tuning, updates)), at_random(options, lesson, tuning.new))
+
+
+REPLAY = variation("Experience replay: kept examples are trained on again.", Options, learn)

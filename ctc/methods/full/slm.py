@@ -1,0 +1,206 @@
+"""SLM (Peng et al. 2024): each row retrieves low-rank updates of the frozen backbone, by keys that its task trained."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from einops import einsum, rearrange
+from jaxtyping import Float, UInt8
+from pydantic.dataclasses import dataclass
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ctc.backbones.layout import send
+from ctc.backbones.loading import Checkpoint, open_checkpoint
+from ctc.backbones.substitution import twin
+from ctc.core.validation import CHECKED
+from ctc.data.task import Row
+from ctc.encoder.corpus import Corpus, Rows, draw_batch, passes
+from ctc.encoder.features import sentence_vectors
+from ctc.encoder.network import Network, read, readout_width
+from ctc.errors import CtcError
+from ctc.events import Listener, Progress
+from ctc.heads.linear import head_of, head_tensors, logits, random_head
+from ctc.losses import find_loss
+from ctc.methods.method import PROMPT_SETTINGS, Learned, Method
+from ctc.spec import Count, Folder
+from ctc.state import State, Tensors, count_parameters
+from ctc.training.context import Exam, Lesson, Schedule, generator, keeps_best_epoch, stream, validation_score
+from ctc.training.loop import Objective, Term, minimise
+
+Queries: TypeAlias = Float[Tensor, "rows groups size"]
+Keys: TypeAlias = Float[Tensor, "slots groups size"]
+Mix: TypeAlias = Float[Tensor, "rows slots"]
+Factor: TypeAlias = Float[Tensor, "slots rank dim"]
+
+SCHEDULE = Schedule("random", "cross-entropy", 5, 32, 2e-4, 2e-4, "none", "best", warm_up=100, weight_decay=0.01)
+# Keys learn in batches of 4, for two epochs and then for one at a tenth of the rate.
+KEY_BATCH, KEY_EPOCHS = 4, ((2, 1e-3), (1, 1e-4))
+# In each group a query hides this share of the keys, and pulls the best few of the rest.
+HIDDEN, PULLED = 0.25, 2
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Options:
+    query_encoder: Folder = "sentence-transformers/all-mpnet-base-v2"
+    query_groups: Count = 6
+    # A task's, and how many of all tasks' a row retrieves.
+    slots: Count = 4
+    rank: Count = 12
+
+
+def _fingerprint(network: Network) -> UInt8[Tensor, " bytes"]:
+    assert network.second
+    return torch.tensor([*bytes.fromhex(network.second.fingerprint)], dtype=torch.uint8)
+
+
+def queries_of(
+    options: Options, network: Network, state: State, rows: Sequence[Row], length: int, notify: Listener
+) -> Queries:
+    assert network.second
+    if state.tasks and not torch.equal(state.tasks[0].tensors["query_encoder"].cpu(), _fingerprint(network)):
+        raise CtcError(
+            f"The weights of '{options.query_encoder}' are not those that the keys were trained on. Restore them."
+        )
+    depth = network.second.checkpoint.adapter.depth(network.second.checkpoint.config)
+    vectors = sentence_vectors(replace(network, backbone=network.second), depth, rows, length, "querying", notify)
+    return normalize(rearrange(vectors, "rows (groups size) -> rows groups size", groups=options.query_groups), dim=2)
+
+
+def _cosines(queries: Queries, keys: Keys) -> Float[Tensor, "rows groups slots"]:
+    return einsum(queries, normalize(keys, dim=2), "rows groups size, slots groups size -> rows groups slots")
+
+
+def retrieve(options: Options, queries: Queries, keys: Keys) -> Mix:
+    """Each row's weight on every slot: none on all but its nearest."""
+    likeness = _cosines(queries, keys).mean(dim=1)
+    best, nearest = likeness.clamp(min=1e-6).topk(options.slots, dim=1)
+    return torch.zeros_like(likeness).scatter(1, nearest, best / best.sum(dim=1, keepdim=True))
+
+
+def train_keys(options: Options, lesson: Lesson, queries: Queries) -> Keys:
+    chance, device, (_, groups, size) = stream(lesson, "hiding"), queries.device, queries.shape
+    fresh = torch.nn.init.orthogonal_(torch.empty(options.slots, groups * size), generator=generator(lesson, "keys"))
+    tensors: Tensors = {"keys": rearrange(fresh, "slots (groups size) -> slots groups size", size=size).to(device)}
+
+    def loss(tensors: Tensors, rows: Rows) -> Float[Tensor, ""]:
+        cosines = _cosines(queries[send(rows, device)], tensors["keys"])
+        hidden = send(chance.random(cosines.shape) < HIDDEN, device)
+        pulled = cosines.detach().masked_fill(hidden, -2).topk(min(PULLED, options.slots), dim=2).indices
+        return -cosines.gather(2, pulled).mean()
+
+    for epochs, rate in KEY_EPOCHS:
+        schedule = replace(SCHEDULE, epochs=epochs, batch_size=KEY_BATCH, warm_up=0)
+        goal = Objective(tensors, {"keys": rate}, (Term(lambda rows, number: rows, loss),), stage="keys")
+        tensors = minimise(replace(lesson, schedule=schedule), goal)
+    return tensors["keys"]
+
+
+def _updated(
+    dense: torch.nn.Module, a: Factor, b: Factor, mix: Mix, inputs: Float[Tensor, "rows dim"]
+) -> Float[Tensor, "rows dim"]:
+    """The layer with the weight W + Σ mix AᵀB, which differs by row and so is never built."""
+    low = einsum(inputs, b, "tokens dim, slots rank dim -> tokens slots rank") * mix[:, :, None]
+    return dense(inputs) + einsum(low, a, "tokens slots rank, slots rank dim -> tokens dim")
+
+
+def features(
+    network: Network, corpus: Corpus, rows: Rows, slots: Tensors, mix: Float[Tensor, "all slots"]
+) -> Float[Tensor, "rows width"]:
+    """`mix` covers the whole corpus."""
+    adapter, encoder, device = network.backbone.checkpoint.adapter, network.backbone.encoder, network.runtime.device
+    assert adapter.attention_output
+    by_token, by_row = mix[send(rows.repeat(corpus.lengths[rows]), device)], mix[send(rows, device)]
+    parts = {}
+    for index in range(network.depth):
+        # The last layer computes one token a row.
+        place, own = adapter.attention_output.format(index), by_row if index == network.depth - 1 else by_token
+        parts[place] = partial(_updated, encoder.get_submodule(place), slots["a"][:, index], slots["b"][:, index], own)
+    batch = draw_batch(network, corpus, rows)
+    updated = replace(network, backbone=replace(network.backbone, encoder=twin(encoder, {}, parts)))
+    return read(updated, batch.states, batch.layout, None)
+
+
+@torch.no_grad()
+def _logits(
+    network: Network, corpus: Corpus, tensors: Tensors, mix: Mix, notify: Listener
+) -> Float[Tensor, "rows classes"]:
+    scores, done = mix.new_empty(len(corpus), len(tensors["head.bias"])), 0
+    for rows in passes(network, corpus, np.arange(len(corpus))):
+        scores[rows] = logits(head_of(tensors), features(network, corpus, rows, tensors, mix))
+        notify(Progress("scoring", done := done + len(rows), len(corpus)))
+    return scores
+
+
+def _pooled(own: Tensors, others: Sequence[Tensors]) -> Tensors:
+    """`own`, with the slots of `others` in front of its own."""
+    return {**own, **{name: torch.cat([each[name] for each in (*others, own)]) for name in ("keys", "a", "b")}}
+
+
+def start(options: Options, lesson: Lesson, keys: Keys) -> Tensors:
+    network, dim = lesson.network, readout_width(lesson.network)
+    b = torch.randn(options.slots, network.depth, options.rank, dim, generator=generator(lesson, "slots"))
+    head = random_head(len(lesson.task.labels), dim, keys.device, generator=generator(lesson, "head"))
+    return {"keys": keys, "a": torch.zeros_like(b).to(keys.device), "b": b.to(keys.device), **head_tensors(head)}
+
+
+def learn(options: Options, lesson: Lesson, state: State) -> Learned:
+    network, schedule, train, validation = lesson.network, lesson.schedule, lesson.train, lesson.validation
+    ask = partial(queries_of, options, network, state, length=lesson.max_length, notify=lesson.notify)
+    queries, earlier = ask(train.rows), [] if lesson.task_known else [each.tensors for each in state.tasks]
+    own = start(options, lesson, train_keys(options, lesson, queries))
+    # Without its name, a task is known only by its number of classes, and takes the head of the first with as many.
+    borrowed = next((head_tensors(head_of(e)) for e in earlier if len(e["head.bias"]) == len(lesson.task.labels)), {})
+    head_rates = {} if borrowed else dict.fromkeys(("head.weight", "head.bias"), schedule.head_rate)
+    rates = {"a": schedule.rate, "b": schedule.rate, **head_rates}
+    keys = _pooled(own, earlier)["keys"]
+    mix = retrieve(options, queries, keys)
+
+    def loss(tensors: Tensors, rows: Rows) -> Float[Tensor, ""]:
+        scores = logits(head_of(tensors), features(network, train.corpus, rows, _pooled(tensors, earlier), mix))
+        return find_loss("loss", schedule.loss)(scores, train.labels[send(rows, mix.device)]).mean()
+
+    def validate(held_out_mix: Mix, tensors: Tensors) -> float:
+        assert validation
+        scores = _logits(network, validation.corpus, _pooled(tensors, earlier), held_out_mix, lesson.notify)
+        return validation_score(lesson, scores)
+
+    goal = Objective({**own, **borrowed}, rates, (Term(lambda rows, number: rows, loss),))
+    if validation and keeps_best_epoch(lesson):
+        goal = replace(goal, validate=partial(validate, retrieve(options, ask(validation.rows), keys)))
+    trained = minimise(lesson, goal)
+    count = count_parameters({name: trained[name] for name in ("keys", *rates)})
+    return Learned({**trained, "query_encoder": _fingerprint(network)}, {}, count)
+
+
+def score(options: Options, exam: Exam, state: State) -> Float[Tensor, "rows classes"]:
+    task = state.tasks[exam.index]
+    tensors = _pooled(task.tensors, [each.tensors for each in state.tasks if each is not task and not exam.task_known])
+    queries = queries_of(options, exam.network, state, exam.rows, task.max_length, exam.notify)
+    return _logits(exam.network, exam.corpus, tensors, retrieve(options, queries, tensors["keys"]), exam.notify)
+
+
+def check(options: Options, backbone: Checkpoint) -> None:
+    if not backbone.adapter.attention_output:
+        raise CtcError(f"slm cannot update the layers of {backbone.config.model_type}. Use a BERT, RoBERTa or DeBERTa.")
+    if (width := open_checkpoint(options.query_encoder).config.hidden_size) % options.query_groups:
+        raise CtcError(f"'query_groups' must divide the query encoder's width, {width}. Change it.")
+
+
+SLM = Method(
+    summary="SLM: each row retrieves low-rank updates of the frozen backbone.",
+    trains="keys, low-rank updates and a head",
+    stores="keys, updates and heads",
+    options=Options,
+    learn=learn,
+    score=score,
+    task_known=(False, True),
+    schedule=SCHEDULE,
+    refuses=PROMPT_SETTINGS,
+    second_encoder=lambda options: options.query_encoder,
+    check=check,
+    builds_on_earlier=True,
+)

@@ -1,0 +1,1 @@
+"""The prompt bank, and where a new prompt starts."""

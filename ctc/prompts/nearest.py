@@ -1,0 +1,35 @@
+"""Start a task's prompt from that of the most similar earlier task."""
+
+from collections.abc import Sequence
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from ctc.encoder.network import Prompt, readout_width
+from ctc.heads.fitting import GUIDE_PENALTY, ridge
+from ctc.heads.linear import absorb, head_of
+from ctc.state import LearnedTask
+from ctc.training.context import Lesson
+from ctc.training.head_start import fitting_sample
+
+# Enough rows to see what a task is about, and few enough that looking costs little.
+TRIAL_ROWS = 128
+# The likeness of unrelated tasks' heads is a few hundredths.
+RELATED = 0.15
+
+
+def nearest_task(lesson: Lesson, earlier: Sequence[LearnedTask], prompt: Prompt) -> LearnedTask | None:
+    """The earlier task whose head is most like a quick one fitted under `prompt`, if any is related."""
+    sample, width = fitting_sample(lesson, prompt, TRIAL_ROWS, "comparing"), readout_width(lesson.network)
+    (fit,) = ridge(sample.features, sample.labels, sample.prior, (GUIDE_PENALTY,))
+    weight = absorb(fit.head, sample.standardiser).weight[:, :width]
+    likeness = [_likeness(weight, head_of(task.tensors).weight[:, :width]) for task in earlier]
+    return earlier[likeness.index(max(likeness))] if max(likeness) >= RELATED else None
+
+
+def _likeness(one: Float[Tensor, "classes width"], other: Float[Tensor, "others width"]) -> float:
+    """From 0 to 1: how far two heads look along the same directions, whatever their classes are called."""
+    one, other = one - one.mean(dim=0), other - other.mean(dim=0)
+    own = torch.linalg.norm(one @ one.T) * torch.linalg.norm(other @ other.T)
+    return float((one @ other.T).square().sum() / own.clamp(min=1e-30))

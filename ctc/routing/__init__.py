@@ -1,1 +1,0 @@
-"""Tell a text's task from the text, by statistics of each task's inputs."""

@@ -1,0 +1,110 @@
+"""What a run found, and what is needed to repeat it."""
+
+import json
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+
+from pydantic import TypeAdapter
+
+from ctc.core import metrics
+from ctc.core.extras import DISTRIBUTION
+from ctc.core.validation import to_plain
+from ctc.spec import ContinualRun
+
+
+@dataclass(frozen=True)
+class TaskReport:
+    name: str
+    metric: str
+    train_rows: int
+    validation_rows: int
+    test_rows: int
+    # Of the rows in all three splits. Runs with equal digests saw the same data.
+    data_digest: str
+    trained_parameters: int
+    seconds: float
+    # All tensors of the model, once it had this task. None in results of format 1.
+    stored_bytes: int | None = None
+    # The training loss at even steps, and the validation score after each epoch if epochs were chosen by it.
+    losses: tuple[float, ...] = ()
+    validation_scores: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class WithoutNames:
+    """The final model, left to pick each test row's task. A row sent to another task counts as wrong."""
+
+    # For each task, in percent: the rows sent to it rightly, and its score.
+    routed: tuple[float, ...]
+    scores: tuple[float, ...]
+    average_routed: float
+    average: float
+
+
+@dataclass(frozen=True)
+class RunResult:
+    spec: ContinualRun
+    # Row i: the scores of tasks 0…i after task i, in percent.
+    scores: tuple[tuple[float, ...], ...]
+    reports: tuple[TaskReport, ...]
+    versions: Mapping[str, str]
+    hardware: str
+    without_names: WithoutNames | None = None
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return tuple(report.name for report in self.reports)
+
+    @property
+    def average(self) -> float:
+        return metrics.average(self.scores)
+
+    @property
+    def forgetting(self) -> float:
+        return metrics.forgetting(self.scores)
+
+    @property
+    def backward_transfer(self) -> float:
+        return metrics.backward_transfer(self.scores)
+
+    @property
+    def seconds(self) -> float:
+        """Learning and scoring, over all sittings of a resumed run. Loading is left out."""
+        return sum(report.seconds for report in self.reports)
+
+    @property
+    def task_known(self) -> bool:
+        """Whether the scores were taken with each test row's task given."""
+        return self.spec.task_known is not False
+
+    @property
+    def stored_bytes(self) -> int | None:
+        return self.reports[-1].stored_bytes
+
+    def to_json(self) -> str:
+        derived = ("tasks", "task_known", "average", "forgetting", "backward_transfer", "seconds", "stored_bytes")
+        return json.dumps({**{name: getattr(self, name) for name in derived}, **to_plain(self)})
+
+
+def parse_result(content: bytes) -> RunResult:
+    """The inverse of `to_json`. Raises `ValueError` or `CtcError` for anything else."""
+    # PowerShell redirects output as UTF-16.
+    result = TypeAdapter(RunResult).validate_json(content.decode(json.detect_encoding(content)))
+    triangle = [len(row) for row in result.scores] == list(range(1, len(result.reports) + 1))
+    if not (result.reports and triangle and all(0 <= score <= 100 for row in result.scores for score in row)):
+        raise ValueError("its scores do not match its tasks")
+    return result
+
+
+def library_versions() -> dict[str, str]:
+    names = (DISTRIBUTION, "torch", "transformers", "tokenizers", "datasets", "numpy")
+    return {"python": platform.python_version(), **{name: _version(name) for name in names}}
+
+
+def _version(name: str) -> str:
+    try:
+        return version(name)
+    except PackageNotFoundError:
+        return "not installed"

@@ -1,0 +1,39 @@
+"""Whether a folder holds the start of the very run that is asked for."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctc.core.validation import to_plain
+from ctc.data.task import Splits, digest
+from ctc.errors import CtcError
+from ctc.spec import RUNTIME_SETTINGS, ContinualRun
+from ctc.store.folder import holds_model
+from ctc.store.manifest import read_manifest
+from ctc.store.results import RunResult
+
+_FIX = "Choose another --out, or delete the folder to start again."
+
+
+def saved_run(folder: Path) -> RunResult | None:
+    if not holds_model(folder):
+        return None
+    saved = read_manifest(folder).run
+    if saved is None:
+        raise CtcError(f"{folder} holds a model that is not the work of one run. Choose another --out.")
+    return saved
+
+
+def require_same_spec(folder: Path, saved: ContinualRun, asked: ContinualRun) -> None:
+    # The data may move, as its digests show it to be the same. A default read-out waits for the weights.
+    free = {*RUNTIME_SETTINGS, "data_dir", "without_names", *(() if asked.readout else ("readout",))}
+    old, new = ({**to_plain(spec), **spec.options, "options": None} for spec in (saved, asked))
+    changed = [name for name in old if name in new and name not in free and old[name] != new[name]]
+    if changed:
+        changes = "; ".join(f"{name} is {old[name]}, not {new[name]}" for name in changed[:3])
+        raise CtcError(f"{folder} holds a different run: its {changes}. {_FIX}")
+
+
+def require_same_data(folder: Path, saved: RunResult, tasks: Sequence[Splits]) -> None:
+    for report, splits in zip(saved.reports, tasks, strict=False):
+        if report.data_digest != digest(splits):
+            raise CtcError(f"{folder} holds a different run: the rows of '{report.name}' have changed. {_FIX}")
