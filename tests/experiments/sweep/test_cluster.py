@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.command import invoke, spawn
-from tests.test_sweep import scores
+from tests.experiments.sweep.test_sweep import scores
 from tests.tiny import write_grid
 
 

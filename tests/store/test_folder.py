@@ -29,7 +29,7 @@ from ctc.store.manifest import MANIFEST
 from tests.tiny import toy_rows
 
 CPU, FINGERPRINT = torch.device("cpu"), "0" * 64
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 

@@ -171,7 +171,7 @@ def test_a_damaged_result_is_named_and_skipped(add, report, records, damage):
 
 @pytest.mark.parametrize("name", ["result-1.json", "result-2.json"])
 def test_a_result_written_by_an_earlier_version_is_reported(capsys, name):
-    path = Path(__file__).parent / "saved" / name
+    path = Path(__file__).parents[2] / "saved" / name
     average = json.loads(path.read_text())["average"]
     assert re.search(rf"infocomp +given +{average:.1f}", invoke(capsys, "report", path).out)
 
