@@ -16,7 +16,7 @@ from ctc.encoder.runtime import Runtime, autocast
 from ctc.events import ignore
 from ctc.methods.frozen import infocomp, progprompt
 from ctc.model import recipes
-from ctc.model.model import Model, prepare_lesson
+from ctc.model.model import Model, training_context
 from ctc.prompts.bank import new_prompt
 from ctc.state import LearnedTask, State
 from ctc.training.loop import start_training, step
@@ -39,11 +39,11 @@ def after_tasks(model: Model, splits: Splits, count: int) -> Model:
 
 
 def ctc_step(model: Model, splits: Splits) -> Contender:
-    lesson = prepare_lesson(model, splits, 256, ignore)
+    context = training_context(model, splits, 256, ignore)
     options = recipes.method_options(model.settings)
     # Where a prompt starts cannot change a step's time.
     options = replace(options, private_start="fresh") if hasattr(options, "private_start") else options
-    problem = PROBLEMS[model.settings.method](options, lesson, model.state)
+    problem = PROBLEMS[model.settings.method](options, context, model.state)
     trainer = start_training(problem.objective, model.network.runtime)
     return lambda batch: step(trainer, rows_of(batch), batch)
 

@@ -58,12 +58,12 @@ def new_model(backbone: Backbone, **values: Any) -> Model:
 
 def batches_of_texts(batches: int) -> Splits:
     """Each run of 8 rows is a random batch of one task, as in training. The five tasks take turns."""
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     draws = -(-batches // len(LENGTHS)) * BATCH
-    by_task = [chance.permutation(np.resize(chance.permutation(each), draws)) for each in LENGTHS.values()]
+    by_task = [rng.permutation(np.resize(rng.permutation(each), draws)) for each in LENGTHS.values()]
     lengths = np.stack(by_task).reshape(len(LENGTHS), -1, BATCH).swapaxes(0, 1).ravel()[: batches * BATCH]
-    rows = tuple((" ".join(f"w{i}" for i in chance.integers(_WORDS, size=size - 2)),) for size in lengths)
-    examples = Examples(rows, tuple(chance.integers(CLASSES, size=len(rows)).tolist()))
+    rows = tuple((" ".join(f"w{i}" for i in rng.integers(_WORDS, size=size - 2)),) for size in lengths)
+    examples = Examples(rows, tuple(rng.integers(CLASSES, size=len(rows)).tolist()))
     task = Task("standard", ("text",), tuple(f"w{i}" for i in range(CLASSES)))
     return Splits(task, examples, Examples(), examples)
 

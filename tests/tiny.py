@@ -106,19 +106,19 @@ def small(method, backbone, **options):
     return {"method": method, "options": own.get(method, {}) | options, **rates}
 
 
-def sentence(topic, chance, longest=12):
-    size = chance.randint(1, longest // 2)
-    words = chance.choices(TOPICS[topic].split(), k=size + 1) + chance.choices(FILLER.split(), k=size // 2)
-    chance.shuffle(words)
+def sentence(topic, rng, longest=12):
+    size = rng.randint(1, longest // 2)
+    words = rng.choices(TOPICS[topic].split(), k=size + 1) + rng.choices(FILLER.split(), k=size // 2)
+    rng.shuffle(words)
     return " ".join(words)
 
 
 def toy_task(name, topics=("fruit", "tools"), *, fields=("text",), templates=(), rows=10, validation=4, longest=12):
-    chance = random.Random(name)
+    rng = random.Random(name)
 
     def examples(count):
         labels = tuple(range(len(topics))) * count
-        return Examples(tuple(tuple(sentence(topics[i], chance, longest) for _ in fields) for i in labels), labels)
+        return Examples(tuple(tuple(sentence(topics[i], rng, longest) for _ in fields) for i in labels), labels)
 
     return Splits(Task(name, fields, tuple(topics), templates), examples(rows), examples(validation), examples(10))
 
@@ -133,8 +133,8 @@ def toy_stream():
 
 def toy_rows(topics=("fruit", "tools"), rows=20, seed=0):
     """Pairs of a text and its label, sorted by label."""
-    chance = random.Random(seed)
-    return [(sentence(topic, chance, 20), topic) for topic in topics for _ in range(rows)]
+    rng = random.Random(seed)
+    return [(sentence(topic, rng, 20), topic) for topic in topics for _ in range(rows)]
 
 
 def write_csv(path, rows, header=("text", "label")):

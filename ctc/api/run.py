@@ -17,7 +17,7 @@ from ctc.encoder.runtime import choose_device, choose_runtime, describe
 from ctc.events import TRAINING, EpochFinished, Event, Listener, Notice, Progress, TaskFinished, TaskStarted, ignore
 from ctc.heads.gaussian import points
 from ctc.model import recipes
-from ctc.model.model import Model, answers_alike, assemble_model, contested_logits, learn_task, task_logits, text_length
+from ctc.model.model import Model, all_logits, answers_alike, assemble_model, learn_task, task_logits, text_length
 from ctc.model.router import route, router_of
 from ctc.spec import ContinualRun
 from ctc.state import State, stored_bytes
@@ -116,7 +116,7 @@ def _advance(before: Model, result: RunResult, tasks: Sequence[Splits], notify: 
 
 
 def _score(model: Model, index: int, splits: Splits, notify: Listener) -> float:
-    predicted = contested_logits(model, index, splits.test.rows, notify).argmax(dim=1).tolist()
+    predicted = all_logits(model, index, splits.test.rows, notify).argmax(dim=1).tolist()
     home = [guess < len(splits.task.labels) for guess in predicted]
     if all(home):
         notice_one_label(splits.task, splits.test.labels, predicted, notify)

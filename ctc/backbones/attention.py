@@ -43,7 +43,7 @@ def prompt_attention(
     return _attend(queries[None], keys[None], values[None], heads).squeeze(0)
 
 
-def slot_attention(
+def readout_attention(
     queries: Float[Tensor, "batch dim"], hidden: Packed, key: nn.Linear, value: nn.Linear, layout: Layout, heads: int
 ) -> Float[Tensor, "batch dim"]:
     """Self-attention for one query a text, without projecting any token.

@@ -6,7 +6,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ctc.backbones.adapter import Adapter, Ids, LayerPrompt, Module, Packed
-from ctc.backbones.attention import prompt_attention, self_attention, slot_attention
+from ctc.backbones.attention import prompt_attention, readout_attention, self_attention
 from ctc.backbones.layout import Layout
 
 
@@ -50,11 +50,11 @@ def last_layer(
 ) -> tuple[Float[Tensor, "batch dim"], Packed]:
     block = module.encoder.layer[-1]
     attention = block.attention.self
-    slots = hidden.index_select(0, layout.slots)
-    queries = attention.query(slots)
+    readouts = hidden.index_select(0, layout.readouts)
+    queries = attention.query(readouts)
     heads = attention.num_attention_heads
-    context = slot_attention(queries, hidden, attention.key, attention.value, layout, heads)
-    return after_attention(block, _with_prompt(context, queries, attention, prompt), slots), hidden
+    context = readout_attention(queries, hidden, attention.key, attention.value, layout, heads)
+    return after_attention(block, _with_prompt(context, queries, attention, prompt), readouts), hidden
 
 
 BERT = Adapter(

@@ -69,9 +69,9 @@ def last_layer(
 ) -> tuple[Float[Tensor, "batch dim"], Packed]:
     index = len(module.encoder.layer) - 1
     if _convolves(module, index):
-        return layer(module, index, hidden, layout, prompt)[layout.slots], hidden
+        return layer(module, index, hidden, layout, prompt)[layout.readouts], hidden
     context = _context(module, index, hidden, layout, prompt)
-    return after_attention(module.encoder.layer[index], context[layout.slots], hidden[layout.slots]), hidden
+    return after_attention(module.encoder.layer[index], context[layout.readouts], hidden[layout.readouts]), hidden
 
 
 DEBERTA_V2 = Adapter(

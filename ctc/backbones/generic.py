@@ -38,7 +38,7 @@ def last_layer(
     module: Module, hidden: Float[Tensor, "tokens embedding"], layout: Layout, prompt: LayerPrompt | None
 ) -> tuple[Float[Tensor, "batch dim"], Packed]:
     output = _forward(module, hidden, layout)
-    return pack(output.last_hidden_state, layout)[layout.slots], pack(output.hidden_states[-2], layout)
+    return pack(output.last_hidden_state, layout)[layout.readouts], pack(output.hidden_states[-2], layout)
 
 
 GENERIC = Adapter(

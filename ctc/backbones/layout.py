@@ -27,7 +27,7 @@ class Layout:
     # Each cell's weight in the mean state: none for padding and for input prompts.
     share: Float[Tensor, "batch width"]
     # Each text's read-out token.
-    slots: Int[Tensor, " batch"]
+    readouts: Int[Tensor, " batch"]
     # Each packed token's place among the input prompt's rows followed by the texts' tokens.
     sources: Int[Tensor, " tokens"]
     # Set when attention should run text by text.
@@ -41,20 +41,20 @@ def bucket(size: int) -> int:
 
 def lay_out(
     lengths: Int[np.ndarray, " batch"],
-    slots: Int[np.ndarray, " batch"],
+    readouts: Int[np.ndarray, " batch"],
     device: torch.device,
     *,
-    prompt_rows: int = 0,
+    prompt_length: int = 0,
     shapes: Shapes = "free",
 ) -> Layout:
-    """Place `prompt_rows` after each text's first token. Computed on the host, so no device is waited for."""
-    spans, static = lengths + prompt_rows, shapes == "static"
+    """Place `prompt_length` after each text's first token. Computed on the host, so no device is waited for."""
+    spans, static = lengths + prompt_length, shapes == "static"
     width, tokens = int(spans.max()), int(spans.sum())
     columns = np.arange(bucket(width) if static else width)
     starts = np.cumsum(spans) - spans
     filled = columns < spans[:, None]
-    text = filled & ((columns == 0) | (columns > prompt_rows))
-    sources = np.where(text, prompt_rows + np.cumsum(text).reshape(text.shape) - 1, columns - 1)
+    text = filled & ((columns == 0) | (columns > prompt_length))
+    sources = np.where(text, prompt_length + np.cumsum(text).reshape(text.shape) - 1, columns - 1)
     filler = (0, bucket(tokens) - tokens if static else 0)
     apart = device.type == "cpu" and shapes == "free" and width > _NARROW
     return Layout(
@@ -62,7 +62,7 @@ def lay_out(
         cells=send(np.pad(np.flatnonzero(filled), filler), device),
         filled=send(filled, device),
         share=send((text / lengths[:, None]).astype(np.float32), device),
-        slots=send(starts + np.where(slots > 0, slots + prompt_rows, 0), device),
+        readouts=send(starts + np.where(readouts > 0, readouts + prompt_length, 0), device),
         sources=send(np.pad(sources[filled], filler), device),
         lengths=tuple(spans.tolist()) if apart else None,
     )

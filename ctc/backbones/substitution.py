@@ -18,7 +18,7 @@ class _Standing(nn.Module):
         self.forward = function
 
 
-def twin(
+def substituted(
     module: Module, weights: Mapping[str, Tensor], parts: Mapping[str, Part], *, dropout: bool = False, path: str = ""
 ) -> Module:
     """`weights` and `parts` replace parameters and submodules by their full names.
@@ -33,7 +33,10 @@ def twin(
         training=dropout,
         _parameters={name: weights.get(path + name, own) for name, own in module._parameters.items()},
         _modules=module._modules
-        | {name: twin(own, weights, parts, dropout=dropout, path=f"{path}{name}.") for name, own in children.items()},
+        | {
+            name: substituted(own, weights, parts, dropout=dropout, path=f"{path}{name}.")
+            for name, own in children.items()
+        },
         # transformers adds hooks to a model as it runs.
         _forward_hooks=copy(module._forward_hooks),
     )

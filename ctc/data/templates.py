@@ -26,7 +26,7 @@ class Sequenced:
     # Where the second segment starts: at the end, if there is none.
     boundary: int
     # The token that is read: the mask if there is one, else the first.
-    slot: int
+    readout: int
     # The tokens that each of the template's fields kept.
     fields: list[list[int]]
     cut: bool

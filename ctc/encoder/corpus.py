@@ -21,7 +21,7 @@ from ctc.encoder.overlap import overlap
 from ctc.encoder.runtime import autocast
 from ctc.events import Listener, Progress
 
-Rows: TypeAlias = Int[np.ndarray, " rows"]
+Indices: TypeAlias = Int[np.ndarray, " rows"]
 
 # Tokens in a pass without gradients. A CPU is fastest while the activations stay in its cache.
 _PASS_TOKENS = {"cpu": 1024, "other": 16384}
@@ -37,7 +37,7 @@ class Corpus:
     tokens: Int[Tensor, "3 tokens"]
     lengths: Int[np.ndarray, " texts"]
     starts: Int[np.ndarray, " texts"]
-    slots: Int[np.ndarray, " texts"]
+    readouts: Int[np.ndarray, " texts"]
     overlap: Float[Tensor, "texts pairs"]
     views: int
     # How many rows lost tokens to the length limit.
@@ -66,15 +66,15 @@ def build_corpus(network: Network, task: Task, rows: Sequence[Row], max_length: 
         by_row = [*zip(*(sequence(part, t, task.fields, tokenizer, max_length) for t in templates), strict=True)]
         texts = [*chain.from_iterable(by_row)]
         ids.append(np.fromiter(chain.from_iterable(text.ids for text in texts), dtype=np.int32))
-        shapes += [(len(text.ids), text.boundary, text.slot) for text in texts]
+        shapes += [(len(text.ids), text.boundary, text.readout) for text in texts]
         overlaps.append(overlap(network, texts))
         cut += sum(any(text.cut for text in row) for row in by_row)
-    lengths, boundaries, slots = np.array(shapes, dtype=np.int64).T
+    lengths, boundaries, readouts = np.array(shapes, dtype=np.int64).T
     positions = token_positions(lengths)
     tokens = np.stack([np.concatenate(ids), positions >= boundaries.repeat(lengths), positions], dtype=np.int32)
     starts = np.cumsum(lengths) - lengths
-    slots *= network.readout == "mask"
-    return Corpus(send(tokens, device), lengths, starts, slots, torch.cat(overlaps), len(templates), cut)
+    readouts *= network.readout == "mask"
+    return Corpus(send(tokens, device), lengths, starts, readouts, torch.cat(overlaps), len(templates), cut)
 
 
 def with_cache(network: Network, corpus: Corpus, bound: int, notify: Listener) -> Corpus:
@@ -98,16 +98,18 @@ def cache_bytes(corpus: Corpus) -> int:
     return 0 if corpus.cache is None else corpus.cache.nbytes
 
 
-def passes(network: Network, corpus: Corpus, rows: Rows, prompt_rows: int = 0) -> Iterator[Rows]:
+def passes(network: Network, corpus: Corpus, rows: Indices, prompt_length: int = 0) -> Iterator[Indices]:
     """The rows in groups of similar length, each in ascending order."""
-    sizes = reduce(corpus.lengths + prompt_rows, "(rows views) -> rows", "sum", views=corpus.views)[rows]
+    sizes = reduce(corpus.lengths + prompt_length, "(rows views) -> rows", "sum", views=corpus.views)[rows]
     order = np.argsort(sizes, kind="stable")
     budget = _PASS_TOKENS.get(network.runtime.device.type, _PASS_TOKENS["other"])
     edges = np.flatnonzero(np.diff(np.cumsum(sizes[order]) // budget)) + 1
     return (np.sort(group) for group in np.split(rows[order], edges))
 
 
-def draw_batch(network: Network, corpus: Corpus, rows: Rows, prompt_rows: int = 0, *, shapes: Shapes = "free") -> Batch:
+def draw_batch(
+    network: Network, corpus: Corpus, rows: Indices, prompt_length: int = 0, *, shapes: Shapes = "free"
+) -> Batch:
     """`rows` must ascend, which puts the cached ones first."""
     device, texts = network.runtime.device, _texts(corpus, rows)
     cached = corpus.starts[texts] < (0 if corpus.cache is None else len(corpus.cache))
@@ -117,13 +119,13 @@ def draw_batch(network: Network, corpus: Corpus, rows: Rows, prompt_rows: int = 
     if not cached.all():
         parts.append(_lower_layers(network, corpus, texts[~cached]))
     states = torch.cat(parts) if len(parts) > 1 else parts[0]
-    layout = lay_out(corpus.lengths[texts], corpus.slots[texts], device, prompt_rows=prompt_rows, shapes=shapes)
+    layout = lay_out(corpus.lengths[texts], corpus.readouts[texts], device, prompt_length=prompt_length, shapes=shapes)
     if shapes == "static":
         states = pad(states, (0, 0, 0, len(layout.cells) - len(states)))
     return Batch(states, layout, corpus.overlap[send(texts, device)], corpus.views)
 
 
-def _texts(corpus: Corpus, rows: Rows) -> Int[np.ndarray, " texts"]:
+def _texts(corpus: Corpus, rows: Indices) -> Int[np.ndarray, " texts"]:
     return (rows[:, None] * corpus.views + np.arange(corpus.views)).ravel()
 
 
@@ -142,7 +144,7 @@ def _lower_layers(network: Network, corpus: Corpus, texts: Int[np.ndarray, " tex
     ids, segments, positions = corpus.tokens[:, _token_indices(corpus, texts)].long()
     hidden = adapter.embed(encoder, ids, segments, positions)
     if network.split:
-        layout = lay_out(corpus.lengths[texts], corpus.slots[texts], network.runtime.device)
+        layout = lay_out(corpus.lengths[texts], corpus.readouts[texts], network.runtime.device)
         with autocast(network.runtime):
             for index in range(network.split):
                 hidden = adapter.layer(encoder, index, hidden, layout, None)

@@ -10,8 +10,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ctc.data.task import Row, Task
-from ctc.encoder.corpus import Batch, Corpus, Rows, build_corpus, draw_batch, passes
-from ctc.encoder.network import Network, Prompt, input_rows, read
+from ctc.encoder.corpus import Batch, Corpus, Indices, build_corpus, draw_batch, passes
+from ctc.encoder.network import Network, Prompt, added_tokens, read
 from ctc.events import Listener, Progress, ignore
 
 
@@ -29,13 +29,13 @@ def corpus_features(
     corpus: Corpus,
     prompt: Prompt | None,
     *,
-    rows: Rows | None = None,
+    rows: Indices | None = None,
     stage: str = "",
     notify: Listener = ignore,
 ) -> Float[Tensor, "count width"]:
     """The features of all rows, or of `rows`, in ascending order."""
     chosen = np.arange(len(corpus)) if rows is None else np.sort(rows)
-    added = input_rows(network, prompt)
+    added = added_tokens(network, prompt)
     features, done = torch.empty(0), 0
     for group in passes(network, corpus, chosen, added):
         part = batch_features(network, draw_batch(network, corpus, group, added), prompt)

@@ -31,7 +31,7 @@ class Network:
     second: Backbone | None = None
 
 
-def input_rows(network: Network, prompt: Prompt | None) -> int:
+def added_tokens(network: Network, prompt: Prompt | None) -> int:
     """How many tokens the prompt adds to each text."""
     return prompt.shape[2] if prompt is not None and network.prompts == "input" else 0
 
@@ -48,7 +48,7 @@ def read(
     by_layer: list[Tensor | None] = [None] * (network.depth - network.split)
     hidden = states
     with autocast(network.runtime):
-        if input_rows(network, prompt) and prompt is not None:
+        if added_tokens(network, prompt) and prompt is not None:
             rows = adapter.embed_prompt(encoder, prompt[0, 0])
             hidden = torch.cat([rows, states]).index_select(0, layout.sources)
         elif prompt is not None and prompt.shape[2]:
@@ -57,8 +57,8 @@ def read(
             hidden = adapter.layer(encoder, index, hidden, layout, layer_prompt)
         if network.readout == "mean":
             return _mean(adapter.layer(encoder, network.depth - 1, hidden, layout, by_layer[-1]), layout).float()
-        slots, below = adapter.last_layer(encoder, hidden, layout, by_layer[-1])
-        return (slots if network.readout == "cls" else torch.cat([slots, _mean(below, layout)], dim=1)).float()
+        readouts, below = adapter.last_layer(encoder, hidden, layout, by_layer[-1])
+        return (readouts if network.readout == "cls" else torch.cat([readouts, _mean(below, layout)], dim=1)).float()
 
 
 def _mean(hidden: Packed, layout: Layout) -> Float[Tensor, "batch dim"]:

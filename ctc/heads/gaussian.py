@@ -16,7 +16,7 @@ from ctc.events import Listener, ignore
 
 Points: TypeAlias = Float[Tensor, "rows dim"]
 
-# Stored signatures depend on this length, and on the layer that `points` reads.
+# Stored gaussians depend on this length, and on the layer that `points` reads.
 LENGTH = 128
 AXES = 96
 # The share of a covariance that is replaced by a sphere of the same size.
@@ -25,7 +25,7 @@ _FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Signature:
+class Gaussian:
     centre: Float[Tensor, " dim"]
     # The covariance's main axes, each as long as its standard deviation, and the variance a dimension left over.
     axes: Float[Tensor, "axes dim"]
@@ -39,47 +39,45 @@ def points(network: Network, rows: Sequence[Row], notify: Listener = ignore) -> 
     return normalize(sentence_vectors(network, (network.depth + 1) // 2, rows, LENGTH, "routing", notify))
 
 
-def fit_signature(seen: Points) -> Signature:
+def fit_gaussian(seen: Points) -> Gaussian:
     folds = torch.arange(len(seen), device=seen.device) % _FOLDS
-    unseen = torch.cat(
-        [distances(_gaussian(seen[folds != f]), seen[folds == f]) for f in range(min(_FOLDS, len(seen)))]
-    )
+    unseen = torch.cat([distances(_axes(seen[folds != f]), seen[folds == f]) for f in range(min(_FOLDS, len(seen)))])
     logs = unseen.clamp(min=1e-6).log()
-    return replace(_gaussian(seen), usual=torch.stack([logs.mean(), logs.std().clamp(min=0.05)]))
+    return replace(_axes(seen), usual=torch.stack([logs.mean(), logs.std().clamp(min=0.05)]))
 
 
-def _gaussian(seen: Points) -> Signature:
+def _axes(seen: Points) -> Gaussian:
     centre = seen.mean(dim=0)
     _, deviations, directions = torch.linalg.svd((seen - centre) / len(seen) ** 0.5, full_matrices=False)
     # Keeping every axis of a few rows would come close to keeping the rows.
     kept = min(AXES, len(seen) // 2)
     rest = deviations[kept:].square().sum() / seen.shape[1]
-    return Signature(centre, deviations[:kept, None] * directions[:kept], rest.clamp(min=1e-8), seen.new_zeros(2))
+    return Gaussian(centre, deviations[:kept, None] * directions[:kept], rest.clamp(min=1e-8), seen.new_zeros(2))
 
 
-def covariance(signature: Signature) -> Float[Tensor, "dim dim"]:
-    dim = len(signature.centre)
-    sphere = signature.rest + SHRINKAGE * signature.axes.square().sum() / dim
-    return (1 - SHRINKAGE) * signature.axes.T @ signature.axes + sphere * torch.eye(dim, device=sphere.device)
+def covariance(gaussian: Gaussian) -> Float[Tensor, "dim dim"]:
+    dim = len(gaussian.centre)
+    sphere = gaussian.rest + SHRINKAGE * gaussian.axes.square().sum() / dim
+    return (1 - SHRINKAGE) * gaussian.axes.T @ gaussian.axes + sphere * torch.eye(dim, device=sphere.device)
 
 
-def distances(signature: Signature, others: Points) -> Float[Tensor, " rows"]:
+def distances(gaussian: Gaussian, others: Points) -> Float[Tensor, " rows"]:
     """Squared Mahalanobis distances. The axes are orthogonal, so no matrix is inverted."""
-    offsets, variances = others - signature.centre, signature.axes.square().sum(dim=1)
-    sphere = signature.rest + SHRINKAGE * variances.sum() / len(signature.centre)
-    along = (offsets @ signature.axes.T).square() @ ((1 - SHRINKAGE) / (sphere + (1 - SHRINKAGE) * variances))
+    offsets, variances = others - gaussian.centre, gaussian.axes.square().sum(dim=1)
+    sphere = gaussian.rest + SHRINKAGE * variances.sum() / len(gaussian.centre)
+    along = (offsets @ gaussian.axes.T).square() @ ((1 - SHRINKAGE) / (sphere + (1 - SHRINKAGE) * variances))
     return (offsets.square().sum(dim=1) - along) / sphere
 
 
-def typicality(signature: Signature, others: Points) -> Float[Tensor, " rows"]:
+def typicality(gaussian: Gaussian, others: Points) -> Float[Tensor, " rows"]:
     """For each point, about what share of the task's own texts lie further out."""
-    mean, deviation = signature.usual
-    return torch.special.ndtr((mean - distances(signature, others).clamp(min=1e-6).log()) / deviation)
+    mean, deviation = gaussian.usual
+    return torch.special.ndtr((mean - distances(gaussian, others).clamp(min=1e-6).log()) / deviation)
 
 
-def signature_tensors(signature: Signature) -> dict[str, Tensor]:
-    return {f"routing.{name}": tensor for name, tensor in vars(signature).items()}
+def gaussian_tensors(gaussian: Gaussian) -> dict[str, Tensor]:
+    return {f"routing.{name}": tensor for name, tensor in vars(gaussian).items()}
 
 
-def signature_of(tensors: Mapping[str, Tensor]) -> Signature:
-    return Signature(**{each.name: tensors[f"routing.{each.name}"] for each in fields(Signature)})
+def gaussian_of(tensors: Mapping[str, Tensor]) -> Gaussian:
+    return Gaussian(**{each.name: tensors[f"routing.{each.name}"] for each in fields(Gaussian)})

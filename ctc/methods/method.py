@@ -11,7 +11,7 @@ from ctc.backbones.loading import Checkpoint
 from ctc.encoder.network import Prompt
 from ctc.spec import Recipe
 from ctc.state import State, Tensors
-from ctc.training.context import Exam, Lesson, Schedule
+from ctc.training.context import EvaluationContext, Schedule, TrainingContext
 
 Options = TypeVar("Options")
 
@@ -38,14 +38,14 @@ class Method(Generic[Options]):
     stores: str
     # A checked dataclass, whose fields are the method's own settings.
     options: type[Options]
-    learn: Callable[[Options, Lesson, State], Learned]
+    learn: Callable[[Options, TrainingContext, State], Learned]
 
     # The prompt under which task i is scored now.
     prompt: Callable[[Options, State, int], Prompt | None] = lambda options, state, index: None
     # The most rows that this prompt can have, known before anything is trained.
-    prompt_rows: Callable[[Options, int], int] = lambda options, index: 0
+    prompt_length: Callable[[Options, int], int] = lambda options, index: 0
     # For a method that is no prompt and head: the logits of the task's classes, then of any that compete with them.
-    score: Callable[[Options, Exam, State], Float[Tensor, "rows classes"]] | None = None
+    score: Callable[[Options, EvaluationContext, State], Float[Tensor, "rows classes"]] | None = None
 
     # The values that the setting `task_known` may take. The first is the default.
     task_known: tuple[bool, ...] = (True,)

@@ -50,9 +50,9 @@ def answer(model: Model, router: Callable[[], Router], questions: Sequence[Quest
     asked = [
         (task, _fitted(each.texts, model.state.tasks[task].task)) for task, each in zip(tasks, questions, strict=True)
     ]
-    chances = _probabilities(model, asked)
+    probabilities = _probabilities(model, asked)
     return [
-        _answer(model.state.tasks[pair[0]].task, chances[pair], how if isinstance(how, Route) else None)
+        _answer(model.state.tasks[pair[0]].task, probabilities[pair], how if isinstance(how, Route) else None)
         for pair, how in zip(asked, routes, strict=True)
     ]
 
@@ -70,8 +70,8 @@ def _fitted(texts: Row, task: Task) -> Row:
     return texts if len(texts) == len(task.fields) else (" ".join(texts), *[""] * (len(task.fields) - 1))
 
 
-def _answer(task: Task, chances: Sequence[float], how: Route | None) -> Answer:
-    probabilities = dict(zip(task.labels, chances, strict=True))
+def _answer(task: Task, probabilities: Sequence[float], how: Route | None) -> Answer:
+    probabilities = dict(zip(task.labels, probabilities, strict=True))
     label = max(probabilities, key=probabilities.__getitem__)
     return Answer(task.name, label, probabilities, *((how.confidence, how.fit) if how else (None, None)))
 
@@ -91,10 +91,10 @@ def _probabilities(model: Model, asked: Sequence[tuple[int, Row]]) -> dict[tuple
     for task, row in asked:
         groups[readings[task]].setdefault(task, []).append(row)
     return {
-        (task, row): chances
+        (task, row): probabilities
         for by_task in groups.values()
         for task, rows, scores in (_prompted if is_prompted(model) else _one_by_one)(model, by_task)
-        for row, chances in zip(rows, scores.cpu().double().softmax(dim=1).tolist(), strict=True)
+        for row, probabilities in zip(rows, scores.cpu().double().softmax(dim=1).tolist(), strict=True)
     }
 
 

@@ -16,14 +16,14 @@ from ctc.encoder.network import Network, Prompt
 from ctc.encoder.runtime import Runtime
 from ctc.errors import CtcError, unknown
 from ctc.events import Listener, Notice, ignore
-from ctc.heads.gaussian import signature_tensors
+from ctc.heads.gaussian import gaussian_tensors
 from ctc.heads.linear import head_of, logits
 from ctc.methods import METHODS
 from ctc.model import recipes
-from ctc.model.router import learn_signature
+from ctc.model.router import learn_gaussian
 from ctc.spec import Readout, Settings
 from ctc.state import LearnedTask, State, kept_examples
-from ctc.training.context import Exam, Labelled, Lesson
+from ctc.training.context import EvaluationContext, Labelled, TrainingContext
 
 # Input prompts that leave a text fewer tokens than this are refused.
 _LEAST_ROOM = 16
@@ -56,7 +56,7 @@ def _as_read(settings: Settings, task: Task, readout: Readout) -> Task:
 def text_length(settings: Settings, checkpoint: Checkpoint, task: Task, index: int) -> int:
     """The tokens that task `index` may use: input prompts and text must share the backbone's window."""
     window = checkpoint.adapter.window(checkpoint.config)
-    rows = METHODS[settings.method].prompt_rows(recipes.method_options(settings), index)
+    rows = METHODS[settings.method].prompt_length(recipes.method_options(settings), index)
     room = window - rows if settings.prompts == "input" else window
     if room < min(_LEAST_ROOM, window):
         raise CtcError(
@@ -70,7 +70,7 @@ def text_length(settings: Settings, checkpoint: Checkpoint, task: Task, index: i
     return length
 
 
-def prepare_lesson(model: Model, splits: Splits, max_length: int, notify: Listener) -> Lesson:
+def training_context(model: Model, splits: Splits, max_length: int, notify: Listener) -> TrainingContext:
     network, settings = model.network, model.settings
     task = _as_read(settings, splits.task, network.readout)
 
@@ -83,7 +83,7 @@ def prepare_lesson(model: Model, splits: Splits, max_length: int, notify: Listen
     wanted = splits.validation and METHODS[settings.method].validates
     validation = labelled(splits.validation, left) if wanted else None
     schedule = recipes.schedule(settings, len(splits.train), int(train.corpus.lengths.sum()))
-    return Lesson(
+    return TrainingContext(
         network, task, train, validation, schedule, settings.seed, bool(settings.task_known), max_length, notify
     )
 
@@ -94,12 +94,10 @@ def learn_task(model: Model, splits: Splits, notify: Listener = ignore) -> Model
     length = text_length(settings, model.network.backbone.checkpoint, task, len(state.tasks))
     if length < settings.max_length:
         notify(Notice(f"{task.name}: texts are cut at {length} tokens, to fit the backbone's window."))
-    lesson = prepare_lesson(model, splits, length, notify)
-    learned = METHODS[settings.method].learn(recipes.method_options(settings), lesson, state)
-    signature = learn_signature(model.network, state, splits, settings.seed, notify)
-    added = LearnedTask(
-        lesson.task, length, {**learned.own, **signature_tensors(signature)}, learned.trained_parameters
-    )
+    context = training_context(model, splits, length, notify)
+    learned = METHODS[settings.method].learn(recipes.method_options(settings), context, state)
+    gaussian = learn_gaussian(model.network, state, splits, settings.seed, notify)
+    added = LearnedTask(context.task, length, {**learned.own, **gaussian_tensors(gaussian)}, learned.trained_parameters)
     if kept := kept_examples(added):
         notify(Notice(f"{task.name}: {settings.method} keeps {kept:,} training texts in the model.", warning=True))
     changes = zip(state.tasks, learned.revised or [{}] * len(state.tasks), strict=True)
@@ -151,18 +149,20 @@ def task_logits(
     model: Model, index: int, rows: Sequence[Row], notify: Listener = ignore
 ) -> Float[Tensor, "rows classes"]:
     """For a caller who names the task: the logits of its classes alone."""
-    return contested_logits(model, index, rows, notify)[:, : len(model.state.tasks[index].task.labels)]
+    return all_logits(model, index, rows, notify)[:, : len(model.state.tasks[index].task.labels)]
 
 
-def contested_logits(
+def all_logits(
     model: Model, index: int, rows: Sequence[Row], notify: Listener = ignore
 ) -> Float[Tensor, "rows classes"]:
     """The logits of the task's classes, then those of other tasks' if the method has one head for all."""
     learned, settings = model.state.tasks[index], model.settings
     corpus = build_corpus(model.network, learned.task, rows, learned.max_length)
     if score := METHODS[settings.method].score:
-        exam = Exam(model.network, index, rows, corpus, bool(settings.task_known), settings.loss, notify)
-        return score(recipes.method_options(settings), exam, model.state)
+        context = EvaluationContext(
+            model.network, index, rows, corpus, bool(settings.task_known), settings.loss, notify
+        )
+        return score(recipes.method_options(settings), context, model.state)
     stage = f"scoring {learned.task.name}"
     features = corpus_features(model.network, corpus, task_prompt(model, index), stage=stage, notify=notify)
     return logits(head_of(learned.tensors), features)

@@ -1,4 +1,4 @@
-"""Linear discriminant analysis over the tasks' signatures, rebuilt from them whenever a model is used."""
+"""Linear discriminant analysis over the tasks' gaussians, rebuilt from them whenever a model is used."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from ctc.core.seeds import numpy_stream
 from ctc.data.task import Splits
 from ctc.encoder.network import Network
 from ctc.events import Listener, Notice
-from ctc.heads.gaussian import Points, Signature, covariance, fit_signature, points, signature_of, typicality
+from ctc.heads.gaussian import Gaussian, Points, covariance, fit_gaussian, gaussian_of, points, typicality
 from ctc.heads.linear import Head, logits
 from ctc.state import State
 
-SIGNATURE_ROWS = 256
+SAMPLE_ROWS = 256
 # A Gaussian in hundreds of dimensions is far too sure of itself.
 TEMPERATURE = 6.0
 # Two tasks cannot be told apart when this share of one's texts goes to the other.
@@ -24,7 +24,7 @@ CONFUSED = 0.2
 
 @dataclass(frozen=True)
 class Router:
-    signatures: tuple[Signature, ...]
+    gaussians: tuple[Gaussian, ...]
     head: Head
 
 
@@ -35,37 +35,37 @@ class Route:
     fit: float
 
 
-def build_router(signatures: Sequence[Signature]) -> Router:
-    centres = torch.stack([each.centre for each in signatures])
-    shared = sum(map(covariance, signatures[1:]), covariance(signatures[0])) / len(signatures)
+def build_router(gaussians: Sequence[Gaussian]) -> Router:
+    centres = torch.stack([each.centre for each in gaussians])
+    shared = sum(map(covariance, gaussians[1:]), covariance(gaussians[0])) / len(gaussians)
     middle = centres.mean(dim=0)
     weight = torch.linalg.solve(shared, (centres - middle).T).T / TEMPERATURE
-    return Router(tuple(signatures), Head(weight, -(weight * (centres + middle)).sum(dim=1) / 2))
+    return Router(tuple(gaussians), Head(weight, -(weight * (centres + middle)).sum(dim=1) / 2))
 
 
 def router_of(state: State) -> Router:
-    return build_router([signature_of(learned.tensors) for learned in state.tasks])
+    return build_router([gaussian_of(learned.tensors) for learned in state.tasks])
 
 
 def route(router: Router, where: Points) -> list[Route]:
     confidences, tasks = logits(router.head, where).softmax(dim=1).max(dim=1)
-    fits: Float[Tensor, "rows tasks"] = torch.stack([typicality(each, where) for each in router.signatures], dim=1)
+    fits: Float[Tensor, "rows tasks"] = torch.stack([typicality(each, where) for each in router.gaussians], dim=1)
     chosen = fits.gather(1, tasks[:, None])[:, 0]
     return [Route(*each) for each in zip(tasks.tolist(), confidences.tolist(), chosen.tolist(), strict=True)]
 
 
-def learn_signature(network: Network, state: State, splits: Splits, seed: int, notify: Listener) -> Signature:
-    chosen = numpy_stream(seed, splits.task.name, "routing").permutation(len(splits.train))[:SIGNATURE_ROWS]
+def learn_gaussian(network: Network, state: State, splits: Splits, seed: int, notify: Listener) -> Gaussian:
+    chosen = numpy_stream(seed, splits.task.name, "routing").permutation(len(splits.train))[:SAMPLE_ROWS]
     seen = points(network, [splits.train.rows[index] for index in chosen], notify)
     if state.tasks and len(seen) >= 8:
-        _notice_twin(state, splits.task.name, seen, notify)
-    return fit_signature(seen)
+        _notice_overlap(state, splits.task.name, seen, notify)
+    return fit_gaussian(seen)
 
 
-def _notice_twin(state: State, name: str, seen: Points, notify: Listener) -> None:
+def _notice_overlap(state: State, name: str, seen: Points, notify: Listener) -> None:
     """Route half of the new task's texts, knowing the task only from the other half."""
-    trial = build_router([*(signature_of(each.tensors) for each in state.tasks), fit_signature(seen[::2])])
-    went = logits(trial.head, seen[1::2]).argmax(dim=1).bincount(minlength=len(trial.signatures)) / len(seen[1::2])
+    trial = build_router([*(gaussian_of(each.tensors) for each in state.tasks), fit_gaussian(seen[::2])])
+    went = logits(trial.head, seen[1::2]).argmax(dim=1).bincount(minlength=len(trial.gaussians)) / len(seen[1::2])
     share, twin = went[:-1].max(dim=0)
     if share >= CONFUSED:
         other = state.tasks[int(twin)].task.name

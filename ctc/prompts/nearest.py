@@ -10,7 +10,7 @@ from ctc.encoder.network import Prompt, readout_width
 from ctc.heads.fitting import GUIDE_PENALTY, ridge
 from ctc.heads.linear import absorb, head_of
 from ctc.state import LearnedTask
-from ctc.training.context import Lesson
+from ctc.training.context import TrainingContext
 from ctc.training.head_start import fitting_sample
 
 # Enough rows to see what a task is about, and few enough that looking costs little.
@@ -19,9 +19,9 @@ TRIAL_ROWS = 128
 RELATED = 0.15
 
 
-def nearest_task(lesson: Lesson, earlier: Sequence[LearnedTask], prompt: Prompt) -> LearnedTask | None:
+def nearest_task(context: TrainingContext, earlier: Sequence[LearnedTask], prompt: Prompt) -> LearnedTask | None:
     """The earlier task whose head is most like a quick one fitted under `prompt`, if any is related."""
-    sample, width = fitting_sample(lesson, prompt, TRIAL_ROWS, "comparing"), readout_width(lesson.network)
+    sample, width = fitting_sample(context, prompt, TRIAL_ROWS, "comparing"), readout_width(context.network)
     (fit,) = ridge(sample.features, sample.labels, sample.prior, (GUIDE_PENALTY,))
     weight = absorb(fit.head, sample.standardiser).weight[:, :width]
     likeness = [_likeness(weight, head_of(task.tensors).weight[:, :width]) for task in earlier]

@@ -40,7 +40,7 @@ class Labelled:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingContext:
     network: Network
     task: Task
     train: Labelled
@@ -53,7 +53,7 @@ class Lesson:
 
 
 @dataclass(frozen=True)
-class Exam:
+class EvaluationContext:
     """Rows to be scored for the model's task number `index`."""
 
     network: Network
@@ -66,18 +66,18 @@ class Exam:
     notify: Listener
 
 
-def keeps_best_epoch(lesson: Lesson) -> bool:
-    return lesson.validation is not None and lesson.schedule.keep == "best"
+def keeps_best_epoch(context: TrainingContext) -> bool:
+    return context.validation is not None and context.schedule.keep == "best"
 
 
-def validation_score(lesson: Lesson, scores: Float[Tensor, "rows classes"]) -> float:
-    assert lesson.validation
-    return METRICS[lesson.task.metric](lesson.validation.labels.tolist(), scores.argmax(dim=1).tolist())
+def validation_score(context: TrainingContext, scores: Float[Tensor, "rows classes"]) -> float:
+    assert context.validation
+    return METRICS[context.task.metric](context.validation.labels.tolist(), scores.argmax(dim=1).tolist())
 
 
-def generator(lesson: Lesson, purpose: str) -> torch.Generator:
-    return torch_stream(lesson.seed, lesson.task.name, purpose)
+def generator(context: TrainingContext, purpose: str) -> torch.Generator:
+    return torch_stream(context.seed, context.task.name, purpose)
 
 
-def stream(lesson: Lesson, purpose: str) -> np.random.Generator:
-    return numpy_stream(lesson.seed, lesson.task.name, purpose)
+def stream(context: TrainingContext, purpose: str) -> np.random.Generator:
+    return numpy_stream(context.seed, context.task.name, purpose)

@@ -10,7 +10,7 @@ from ctc.encoder.network import Prompt, readout_width
 from ctc.heads.fitting import Features, Labels, Prior, fit_heads
 from ctc.heads.label_words import label_directions
 from ctc.heads.linear import Head, Standardiser, fit_standardiser, logits, random_head, scaled, softening, standardise
-from ctc.training.context import Lesson, generator, stream
+from ctc.training.context import TrainingContext, generator, stream
 
 # A head that is sure of its training rows leaves the prompts no gradient. So it is softened
 # until its mean top probability is this far along the way from chance to certainty.
@@ -42,28 +42,28 @@ class Sample:
     standardiser: Standardiser
 
 
-def starting_head(lesson: Lesson, prompt: Prompt) -> HeadStart:
-    if lesson.schedule.head == "fitted":
-        return fitted_start(lesson, prompt)
-    device = lesson.network.runtime.device
-    width = readout_width(lesson.network) + lesson.train.corpus.overlap.shape[1]
+def starting_head(context: TrainingContext, prompt: Prompt) -> HeadStart:
+    if context.schedule.head == "fitted":
+        return fitted_start(context, prompt)
+    device = context.network.runtime.device
+    width = readout_width(context.network) + context.train.corpus.overlap.shape[1]
     unchanged = Standardiser(torch.zeros(width, device=device), torch.ones(width, device=device))
     return HeadStart(
-        unchanged, random_head(len(lesson.task.labels), width, device, generator=generator(lesson, "head"))
+        unchanged, random_head(len(context.task.labels), width, device, generator=generator(context, "head"))
     )
 
 
-def fitting_sample(lesson: Lesson, prompt: Prompt | None, size: int, stage: str) -> Sample:
-    network, corpus = lesson.network, lesson.train.corpus
-    rows = np.sort(stream(lesson, "fit").permutation(len(corpus))[:size])
-    raw = corpus_features(network, corpus, prompt, rows=rows, stage=stage, notify=lesson.notify)
+def fitting_sample(context: TrainingContext, prompt: Prompt | None, size: int, stage: str) -> Sample:
+    network, corpus = context.network, context.train.corpus
+    rows = np.sort(stream(context, "fit").permutation(len(corpus))[:size])
+    raw = corpus_features(network, corpus, prompt, rows=rows, stage=stage, notify=context.notify)
     standardiser = fit_standardiser(raw, network.backbone.encoder.config.hidden_size, corpus.overlap.shape[1])
-    prior = label_directions(network, lesson.task, standardiser.centre)
-    return Sample(standardise(standardiser, raw), lesson.train.labels[rows], prior, standardiser)
+    prior = label_directions(network, context.task, standardiser.centre)
+    return Sample(standardise(standardiser, raw), context.train.labels[rows], prior, standardiser)
 
 
-def fitted_start(lesson: Lesson, prompt: Prompt | None) -> HeadStart:
-    sample, chance = fitting_sample(lesson, prompt, FIT_ROWS, "fitting"), 1 / len(lesson.task.labels)
+def fitted_start(context: TrainingContext, prompt: Prompt | None) -> HeadStart:
+    sample, chance = fitting_sample(context, prompt, FIT_ROWS, "fitting"), 1 / len(context.task.labels)
     features, standardiser = sample.features, sample.standardiser
     best, guide = fit_heads(features, sample.labels, sample.prior)
     soft = scaled(guide, softening(logits(guide, features), chance + CONFIDENCE * (1 - chance)))

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from ctc.core.seeds import derive_seed
-from ctc.encoder.corpus import Rows
+from ctc.encoder.corpus import Indices
 from ctc.encoder.runtime import Runtime
 from ctc.errors import CtcError
 from ctc.events import TRAINING, EpochFinished, Progress
 from ctc.state import Tensors
 from ctc.training.compiling import compiled
-from ctc.training.context import Lesson, Schedule, stream
+from ctc.training.context import Schedule, TrainingContext, stream
 
 WARM_UP_SHARE = 0.1
 # A task's learning curve has about this many points, or one an epoch if that is more.
@@ -45,14 +45,14 @@ class Objective:
     # Higher is better. Without it, the last epoch is kept.
     validate: Callable[[Tensors], float] | None = None
     stage: str = TRAINING
-    # How many rows an epoch has, if they are not the lesson's training rows.
+    # How many rows an epoch has, if they are not the context's training rows.
     rows: int | None = None
     # From a batch's rows and number, the updates to make in its place.
-    updates: Callable[[Rows, int], Sequence[Any]] = lambda rows, number: (rows,)
+    updates: Callable[[Indices, int], Sequence[Any]] = lambda rows, number: (rows,)
     # Before each update, new values for tensors that have no rate.
     prepare: Callable[[Tensors, Any], Tensors] | None = None
     # From the tensors, their gradients and the batch's number, the gradients that the optimiser is to follow.
-    steer: Callable[[Tensors, Tensors, int], Tensors] | None = None
+    transform_gradients: Callable[[Tensors, Tensors, int], Tensors] | None = None
 
 
 @dataclass(frozen=True)
@@ -94,10 +94,10 @@ def step(trainer: Trainer, update: Any, number: int, rate_factor: float = 1.0) -
     inputs = [term.inputs(update, number) for term in objective.terms]
     loss = trainer.total_loss([term.loss for term in objective.terms], tensors, inputs)
     trainer.scaler.scale(loss).backward()
-    if objective.steer:
+    if objective.transform_gradients:
         trainer.scaler.unscale_(trainer.optimiser)
         gradients = {name: tensor.grad for name, tensor in tensors.items() if tensor.grad is not None}
-        for name, gradient in objective.steer(tensors, gradients, number).items():
+        for name, gradient in objective.transform_gradients(tensors, gradients, number).items():
             tensors[name].grad = gradient
     trainer.scaler.step(trainer.optimiser)
     trainer.scaler.update()
@@ -105,35 +105,35 @@ def step(trainer: Trainer, update: Any, number: int, rate_factor: float = 1.0) -
     return loss.detach()
 
 
-def minimise(lesson: Lesson, objective: Objective) -> Tensors:
+def minimise(context: TrainingContext, objective: Objective) -> Tensors:
     """The tensors of the epoch that validates best. The later one wins a tie."""
-    schedule, runtime = lesson.schedule, lesson.network.runtime
-    trainer, order = start_training(objective, runtime, schedule.weight_decay), stream(lesson, "order")
+    schedule, runtime = context.schedule, context.network.runtime
+    trainer, order = start_training(objective, runtime, schedule.weight_decay), stream(context, "order")
     best, best_score = objective.start, -math.inf
-    with _seeded_dropout(lesson, objective.stage):
+    with _seeded_dropout(context, objective.stage):
         for epoch in range(schedule.epochs):
-            losses = _epoch(lesson, trainer, order.permutation(objective.rows or len(lesson.train.corpus)), epoch)
+            losses = _epoch(context, trainer, order.permutation(objective.rows or len(context.train.corpus)), epoch)
             latest = {name: tensor.detach().clone() for name, tensor in trainer.tensors.items()}
-            _require_finite(lesson, epoch, [losses, *latest.values()])
+            _require_finite(context, epoch, [losses, *latest.values()])
             score = objective.validate(latest) if objective.validate else None
             parts = losses.tensor_split(min(len(losses), math.ceil(CURVE_POINTS / schedule.epochs)))
-            lesson.notify(EpochFinished(objective.stage, tuple(float(part.mean()) for part in parts), score))
+            context.notify(EpochFinished(objective.stage, tuple(float(part.mean()) for part in parts), score))
             if (score or 0.0) >= best_score:
                 best, best_score = latest, score or 0.0
     return best
 
 
-def _epoch(lesson: Lesson, trainer: Trainer, order: Rows, epoch: int) -> Tensor:
+def _epoch(context: TrainingContext, trainer: Trainer, order: Indices, epoch: int) -> Tensor:
     """Each batch's loss."""
-    size = lesson.schedule.batch_size
+    size = context.schedule.batch_size
     batches = [np.sort(order[start : start + size]) for start in range(0, len(order), size)]
-    losses = torch.zeros(len(batches), device=lesson.network.runtime.device)
-    steps = len(batches) * lesson.schedule.epochs
+    losses = torch.zeros(len(batches), device=context.network.runtime.device)
+    steps = len(batches) * context.schedule.epochs
     for number, rows in enumerate(batches, epoch * len(batches)):
-        updates, factor = trainer.objective.updates(rows, number), rate_factor(lesson.schedule, number, steps)
+        updates, factor = trainer.objective.updates(rows, number), rate_factor(context.schedule, number, steps)
         for update in updates:
             losses[number % len(batches)].add_(step(trainer, update, number, factor), alpha=1 / len(updates))
-        lesson.notify(Progress(trainer.objective.stage, number + 1, steps))
+        context.notify(Progress(trainer.objective.stage, number + 1, steps))
     return losses
 
 
@@ -145,19 +145,19 @@ def rate_factor(schedule: Schedule, number: int, steps: int) -> float:
 
 
 @contextmanager
-def _seeded_dropout(lesson: Lesson, stage: str) -> Iterator[None]:
+def _seeded_dropout(context: TrainingContext, stage: str) -> Iterator[None]:
     """Dropout takes no generator, so the global one is borrowed, and given back as it was."""
-    device = lesson.network.runtime.device
+    device = context.network.runtime.device
     kind = "cuda" if device.type == "cpu" else device.type
     with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=kind):
-        seed = derive_seed(lesson.seed, lesson.task.name, stage, "dropout")
+        seed = derive_seed(context.seed, context.task.name, stage, "dropout")
         (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
         yield
 
 
-def _require_finite(lesson: Lesson, epoch: int, tensors: Sequence[Tensor]) -> None:
+def _require_finite(context: TrainingContext, epoch: int, tensors: Sequence[Tensor]) -> None:
     if not all(tensor.isfinite().all() for tensor in tensors):
         raise CtcError(
-            f"The loss of task '{lesson.task.name}' stopped being finite in epoch {epoch + 1}. Earlier tasks "
-            f"are intact. Try --set rate={lesson.schedule.rate / 10:g}, --precision fp32, or the cosine losses."
+            f"The loss of task '{context.task.name}' stopped being finite in epoch {epoch + 1}. Earlier tasks "
+            f"are intact. Try --set rate={context.schedule.rate / 10:g}, --precision fp32, or the cosine losses."
         )

@@ -14,7 +14,7 @@ from ctc.data.task import Task
 from ctc.data.templates import for_readout
 from ctc.encoder.corpus import build_corpus, cache_bytes, draw_batch, with_cache
 from ctc.encoder.features import corpus_features
-from ctc.encoder.network import input_rows, read
+from ctc.encoder.network import added_tokens, read
 from ctc.events import ignore
 from ctc.prompts.bank import new_prompt
 from tests.tiny import FAMILIES, GENERIC, TUNED, WINDOW, new_model
@@ -67,7 +67,7 @@ def add_layer_prompt(stack, attention, keys, values):
 
 def reference(network, corpus, prompt):
     """transformers' own forward pass, with the prompt put in by hooks."""
-    encoder, gap = network.backbone.encoder, input_rows(network, prompt)
+    encoder, gap = network.backbone.encoder, added_tokens(network, prompt)
     ids, segments, positions, mask = padded(corpus, gap)
     family = encoder.config.model_type
     inputs = {"input_ids": ids, "attention_mask": mask, "output_hidden_states": True}
@@ -100,7 +100,7 @@ def reference(network, corpus, prompt):
 
 
 def packed(network, corpus, prompt, shapes="free"):
-    batch = draw_batch(network, corpus, np.arange(len(corpus)), input_rows(network, prompt), shapes=shapes)
+    batch = draw_batch(network, corpus, np.arange(len(corpus)), added_tokens(network, prompt), shapes=shapes)
     return read(network, batch.states, batch.layout, prompt)
 
 

@@ -15,7 +15,7 @@ def encode(row, template, max_length=64):
 def test_the_slot_is_the_mask_and_the_second_segment_follows_the_separator():
     text, spelled = encode(("old cat", "dog"), "{a} [SEP] [MASK], {b}")
     assert spelled == "[CLS] old cat [SEP] [MASK] , dog [SEP]"
-    assert (text.slot, text.boundary, text.cut) == (4, 4, False)
+    assert (text.readout, text.boundary, text.cut) == (4, 4, False)
 
 
 def test_cutting_spares_the_template_and_the_short_field_and_keeps_both_ends():
@@ -27,7 +27,7 @@ def test_cutting_spares_the_template_and_the_short_field_and_keeps_both_ends():
 def test_marks_inside_a_text_are_only_text():
     text, spelled = encode(("[MASK] {b} [SEP]", "dog"), "{a} [MASK] {b}")
     assert (spelled.count("[MASK]"), spelled.count("[SEP]"), spelled.count("dog")) == (1, 1, 1)
-    assert spelled.split()[text.slot] == "[MASK]"
+    assert spelled.split()[text.readout] == "[MASK]"
 
 
 def test_an_empty_text_leaves_the_template():

@@ -13,7 +13,7 @@ from ctc.events import TaskStarted, ignore
 from ctc.methods import METHODS
 from ctc.methods.frozen import infocomp
 from ctc.model import recipes
-from ctc.model.model import answers_alike, learn_task, prepare_lesson, task_logits, task_prompt
+from ctc.model.model import answers_alike, learn_task, task_logits, task_prompt, training_context
 from ctc.store.folder import load, save_model
 from ctc.store.manifest import read_manifest
 from tests.tiny import FAMILIES, new_model, small, toy_rows, toy_stream, toy_task
@@ -45,7 +45,7 @@ def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_pat
     assert accuracy(model, 1, stream[1]) >= 0.75
     assert not start.state.tasks
     assert all(torch.equal(weights[name], w) for name, w in model.network.backbone.encoder.state_dict().items())
-    prompt, promised = (task_prompt(model, 1), METHODS[method].prompt_rows(recipes.method_options(model.settings), 1))
+    prompt, promised = (task_prompt(model, 1), METHODS[method].prompt_length(recipes.method_options(model.settings), 1))
     assert (0 if prompt is None else prompt.shape[2]) == promised
     save_model(tmp_path, model)
     assert torch.equal(first_logits(load(tmp_path, device="cpu")), first_logits(model))
@@ -175,8 +175,8 @@ def test_the_residual_mlp_is_trained_and_then_folded_into_the_prompt(checkpoint)
 def objective(backbone, earlier_tasks, **options):
     stream = toy_stream()
     model = reduce(learn_task, stream[:earlier_tasks], new_model(backbone, recipe="paper", options=options))
-    lesson = prepare_lesson(model, stream[earlier_tasks], 64, ignore)
-    return infocomp.problem(recipes.method_options(model.settings), lesson, model.state).objective
+    context = training_context(model, stream[earlier_tasks], 64, ignore)
+    return infocomp.problem(recipes.method_options(model.settings), context, model.state).objective
 
 
 def reach(goal):
@@ -231,8 +231,8 @@ def test_the_private_prompt_starts_from_a_related_task_and_from_no_other(checkpo
     model = reduce(learn_task, earlier, new_model(checkpoint(), readout="mean"))
 
     def donors(splits, model=model, **options):
-        lesson = prepare_lesson(model, splits, 64, ignore)
-        start = infocomp.problem(infocomp.Options(**options), lesson, model.state).objective.start["private"]
+        context = training_context(model, splits, 64, ignore)
+        start = infocomp.problem(infocomp.Options(**options), context, model.state).objective.start["private"]
         return [each.task.name for each in model.state.tasks if torch.equal(each.tensors["private"], start)]
 
     related = toy_task("again", ("tools", "fruit"), rows=30)

@@ -8,7 +8,7 @@ import torch
 from torch.testing import assert_close
 
 import ctc
-from ctc.heads.gaussian import covariance, distances, fit_signature, typicality
+from ctc.heads.gaussian import covariance, distances, fit_gaussian, typicality
 from ctc.model.router import build_router, route
 from tests.command import invoke
 from tests.tiny import toy_rows, write_csv
@@ -22,20 +22,20 @@ def cloud(rows, shift=0.0, seed=0):
 
 
 def test_distances_equal_mahalanobis_under_the_covariance():
-    signature, others = fit_signature(cloud(30)), cloud(5, seed=1)
-    offsets = others - signature.centre
-    expected = (offsets * torch.linalg.solve(covariance(signature), offsets.T).T).sum(dim=1)
-    assert_close(distances(signature, others), expected, rtol=1e-4, atol=1e-3)
+    gaussian, others = fit_gaussian(cloud(30)), cloud(5, seed=1)
+    offsets = others - gaussian.centre
+    expected = (offsets * torch.linalg.solve(covariance(gaussian), offsets.T).T).sum(dim=1)
+    assert_close(distances(gaussian, others), expected, rtol=1e-4, atol=1e-3)
 
 
 def test_fit_is_the_share_of_a_tasks_own_texts_that_lie_further_out():
-    fits = typicality(fit_signature(cloud(200)), cloud(4000, seed=1))
+    fits = typicality(fit_gaussian(cloud(200)), cloud(4000, seed=1))
     assert float((fits < 0.1).float().mean()) == pytest.approx(0.1, abs=0.05)
-    assert typicality(fit_signature(cloud(200)), cloud(50, shift=2.0)).max() < 0.01
+    assert typicality(fit_gaussian(cloud(200)), cloud(50, shift=2.0)).max() < 0.01
 
 
 def test_confidence_is_high_between_distinct_tasks_and_even_between_twins():
-    one, twin, far = (fit_signature(cloud(200, shift, seed)) for shift, seed in [(0, 0), (0, 1), (2, 2)])
+    one, twin, far = (fit_gaussian(cloud(200, shift, seed)) for shift, seed in [(0, 0), (0, 1), (2, 2)])
     assert all(r.task == 0 and r.confidence > 0.9 for r in route(build_router([one, far]), cloud(50, seed=3)))
     assert all(r.confidence < 0.6 for r in route(build_router([one, twin]), cloud(50, seed=3)))
 

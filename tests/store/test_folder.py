@@ -73,10 +73,10 @@ def start_writer(folder):
 @pytest.mark.unchecked
 def test_kill_9_at_any_moment_leaves_a_whole_model_and_no_lock(tmp_path):
     save(tmp_path, generation(0))
-    chance, seen = random.Random(0), [0]
+    rng, seen = random.Random(0), [0]
     while len(seen) < 40 or seen[-1] < 10:
         writer = start_writer(tmp_path)
-        time.sleep(chance.uniform(0, 0.05))
+        time.sleep(rng.uniform(0, 0.05))
         writer.kill()
         writer.join()
         assert writer.exitcode == -signal.SIGKILL

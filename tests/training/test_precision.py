@@ -15,7 +15,7 @@ from ctc.encoder.runtime import choose_dtype, choose_runtime
 from ctc.events import ignore
 from ctc.methods.frozen import infocomp
 from ctc.model import recipes
-from ctc.model.model import learn_task, prepare_lesson, task_logits
+from ctc.model.model import learn_task, task_logits, training_context
 from ctc.spec import Settings
 from ctc.training.loop import start_training, step
 from tests.tiny import FAMILIES, new_model, small, toy_stream, toy_task
@@ -40,8 +40,8 @@ def second_task_trainer(backbone, *, compiled, **settings):
     model = learn_task(model, toy_task("first", validation=0))
     runtime = replace(model.network.runtime, compile=compiled)
     model = replace(model, network=replace(model.network, runtime=runtime))
-    lesson = prepare_lesson(model, toy_task("second", longest=60), 80, ignore)
-    goal = infocomp.problem(recipes.method_options(model.settings), lesson, model.state).objective
+    context = training_context(model, toy_task("second", longest=60), 80, ignore)
+    goal = infocomp.problem(recipes.method_options(model.settings), context, model.state).objective
     return start_training(goal, runtime)
 
 
@@ -153,7 +153,7 @@ def test_a_step_never_waits_for_the_device(checkpoint):
 
 
 def test_static_batches_come_in_a_few_shapes():
-    chance, cpu = np.random.default_rng(0), torch.device("cpu")
-    batches = (chance.integers(3, longest, size=8) for longest in chance.integers(4, 257, size=500))
-    layouts = (lay_out(lengths, lengths * 0, cpu, prompt_rows=40, shapes="static") for lengths in batches)
+    rng, cpu = np.random.default_rng(0), torch.device("cpu")
+    batches = (rng.integers(3, longest, size=8) for longest in rng.integers(4, 257, size=500))
+    layouts = (lay_out(lengths, lengths * 0, cpu, prompt_length=40, shapes="static") for lengths in batches)
     assert len({(layout.grid.shape, layout.cells.shape) for layout in layouts}) <= 8

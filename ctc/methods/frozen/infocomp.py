@@ -15,19 +15,19 @@ from torch import Tensor
 
 from ctc.backbones.layout import send
 from ctc.core.validation import CHECKED
-from ctc.encoder.corpus import Rows
+from ctc.encoder.corpus import Indices
 from ctc.encoder.features import batch_features, corpus_features
-from ctc.encoder.network import Network, Prompt, input_rows, readout_width
+from ctc.encoder.network import Network, Prompt, added_tokens, readout_width
 from ctc.errors import CtcError
 from ctc.heads.linear import head_tensors
 from ctc.losses import Loss, find_loss
-from ctc.methods.frozen.classification import Classification, Drawn, classification, draw, solve
+from ctc.methods.frozen.classification import Classification, TrainingBatch, classification, draw, train_prompts
 from ctc.methods.method import Learned, Method
 from ctc.prompts.bank import new_prompt, stack
 from ctc.prompts.nearest import nearest_task
 from ctc.spec import Amount, Count, Weight
 from ctc.state import State, Tensors, count_parameters
-from ctc.training.context import Lesson, generator, stream
+from ctc.training.context import TrainingContext, generator, stream
 from ctc.training.loop import Objective, Term
 
 
@@ -53,8 +53,8 @@ class Options:
             raise CtcError("private_length and shared_length are both 0. For no prompt, use --method probe.")
 
 
-def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    trained, head = solve(lesson, problem(options, lesson, state))
+def learn(options: Options, context: TrainingContext, state: State) -> Learned:
+    trained, head = train_prompts(context, problem(options, context, state))
     shared = {"shared": trained["shared"]}
     own = {"private": trained["private"], **head_tensors(head)}
     return Learned(own | shared if options.old_tasks == "own" else own, shared, count_parameters(trained))
@@ -64,24 +64,24 @@ def prompt(options: Options, state: State, index: int) -> Prompt:
     return _assemble({**state.shared, **state.tasks[index].tensors})
 
 
-def problem(options: Options, lesson: Lesson, state: State) -> Classification:
-    plain = classification(lesson, _start(options, lesson, state), _assemble)
+def problem(options: Options, context: TrainingContext, state: State) -> Classification:
+    plain = classification(context, _start(options, context, state), _assemble)
     objective = plain.objective
     if options.private_length and options.p_info_weight:
-        objective = _with_p_info(options, lesson, objective)
+        objective = _with_p_info(options, context, objective)
     if options.shared_length and options.s_info_weight and state.shared:
-        objective = _with_s_info(options, lesson, objective)
+        objective = _with_s_info(options, context, objective)
     return replace(plain, objective=objective)
 
 
-def _start(options: Options, lesson: Lesson, state: State) -> Tensors:
+def _start(options: Options, context: TrainingContext, state: State) -> Tensors:
     def fresh(name: str, rows: int) -> Prompt:
-        return new_prompt(lesson.network, rows, generator=generator(lesson, name))
+        return new_prompt(context.network, rows, generator=generator(context, name))
 
     private = fresh("prompt", options.private_length)
     shared = state.shared["shared"] if state.shared else fresh("shared", options.shared_length)
     if options.private_start == "nearest" and options.private_length and state.tasks:
-        donor = nearest_task(lesson, state.tasks, stack(private, shared))
+        donor = nearest_task(context, state.tasks, stack(private, shared))
         private = donor.tensors["private"] if donor else private
     return {"private": private, "shared": shared}
 
@@ -90,17 +90,17 @@ def _assemble(tensors: Tensors) -> Prompt:
     return stack(tensors["private"], tensors["shared"])
 
 
-def _with_term(lesson: Lesson, base: Objective, term: Term, name: str, matrix: Tensor) -> Objective:
-    rates = {**base.rates, name: lesson.schedule.head_rate}
+def _with_term(context: TrainingContext, base: Objective, term: Term, name: str, matrix: Tensor) -> Objective:
+    rates = {**base.rates, name: context.schedule.head_rate}
     return replace(base, start={**base.start, name: matrix}, rates=rates, terms=(*base.terms, term))
 
 
-def _with_p_info(options: Options, lesson: Lesson, base: Objective) -> Objective:
-    width, dim = readout_width(lesson.network), base.start["private"].shape[-1]
+def _with_p_info(options: Options, context: TrainingContext, base: Objective) -> Objective:
+    width, dim = readout_width(context.network), base.start["private"].shape[-1]
     # The identity, repeated where the read-out joins two states.
-    w1 = torch.eye(dim, device=lesson.network.runtime.device)[torch.arange(width) % dim]
+    w1 = torch.eye(dim, device=context.network.runtime.device)[torch.arange(width) % dim]
     loss = partial(_p_info, find_loss("p_info", options.p_info), options.p_info_weight)
-    return _with_term(lesson, base, Term(lambda rows, number: (), loss), "w1", w1)
+    return _with_term(context, base, Term(lambda rows, number: (), loss), "w1", w1)
 
 
 def _p_info(loss: Loss, weight: float, tensors: Tensors, inputs: tuple[()]) -> Tensor:
@@ -109,31 +109,33 @@ def _p_info(loss: Loss, weight: float, tensors: Tensors, inputs: tuple[()]) -> T
     return weight * loss(tensors["head.weight"][:, : len(tensors["w1"])], tensors["w1"], rows)
 
 
-def _with_s_info(options: Options, lesson: Lesson, base: Objective) -> Objective:
-    network, corpus, every = lesson.network, lesson.train.corpus, options.s_info_every
-    size, width, device = lesson.schedule.batch_size, readout_width(network), network.runtime.device
+def _with_s_info(options: Options, context: TrainingContext, base: Objective) -> Objective:
+    network, corpus, every = context.network, context.train.corpus, options.s_info_every
+    size, width, device = context.schedule.batch_size, readout_width(network), network.runtime.device
     # Only the rows that s-info will see need V', and a uniform sample keeps the term unbiased.
-    sample = stream(lesson, "s-info").permutation(len(corpus))[: max(size, len(corpus) // every)]
+    sample = stream(context, "s-info").permutation(len(corpus))[: max(size, len(corpus) // every)]
     before = corpus_features(
-        network, corpus, base.start["shared"], rows=sample, stage="anchoring", notify=lesson.notify
+        network, corpus, base.start["shared"], rows=sample, stage="anchoring", notify=context.notify
     )[:, :width].contiguous()
     ranks = np.zeros(len(corpus), dtype=np.int64)
     ranks[np.sort(sample)] = np.arange(len(sample))
     places = send(ranks, device)
 
-    def inputs(rows: Rows, number: int) -> tuple[Drawn, Tensor] | None:
+    def inputs(rows: Indices, number: int) -> tuple[TrainingBatch, Tensor] | None:
         if (number + 1) % every:
             return None
         turn = np.arange(size) + size * (number // every)
         chosen = rows if every == 1 else np.unique(sample.take(turn, mode="wrap"))
-        drawn = draw(lesson, chosen, input_rows(network, base.start["shared"]))
+        drawn = draw(context, chosen, added_tokens(network, base.start["shared"]))
         return drawn, before[places[drawn.rows]]
 
     loss = partial(_s_info, network, find_loss("s_info", options.s_info), options.s_info_weight * every)
-    return _with_term(lesson, base, Term(inputs, loss), "wq", torch.eye(width, device=device))
+    return _with_term(context, base, Term(inputs, loss), "wq", torch.eye(width, device=device))
 
 
-def _s_info(network: Network, loss: Loss, weight: float, tensors: Tensors, inputs: tuple[Drawn, Tensor]) -> Tensor:
+def _s_info(
+    network: Network, loss: Loss, weight: float, tensors: Tensors, inputs: tuple[TrainingBatch, Tensor]
+) -> Tensor:
     drawn, before = inputs
     now = batch_features(network, drawn.batch, tensors["shared"])[:, : before.shape[1]]
     return weight * (loss(now, tensors["wq"], before) @ drawn.weights)
@@ -146,6 +148,6 @@ INFOCOMP = Method(
     options=Options,
     learn=learn,
     prompt=prompt,
-    prompt_rows=lambda options, index: options.private_length + options.shared_length,
+    prompt_length=lambda options, index: options.private_length + options.shared_length,
     recipes={"paper": {"s_info_every": 1, "old_tasks": "latest", "private_start": "fresh"}},
 )

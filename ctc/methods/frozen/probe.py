@@ -6,7 +6,7 @@ from ctc.core.validation import CHECKED
 from ctc.heads.linear import absorb, head_tensors
 from ctc.methods.method import Learned, Method
 from ctc.state import State, count_parameters
-from ctc.training.context import Lesson
+from ctc.training.context import TrainingContext
 from ctc.training.head_start import fitted_start
 
 
@@ -15,8 +15,8 @@ class Options:
     pass
 
 
-def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    start = fitted_start(lesson, None)
+def learn(options: Options, context: TrainingContext, state: State) -> Learned:
+    start = fitted_start(context, None)
     assert start.fitted
     own = head_tensors(absorb(start.fitted, start.standardiser))
     return Learned(own, {}, count_parameters(own))

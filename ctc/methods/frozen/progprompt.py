@@ -12,12 +12,12 @@ from torch.nn.functional import linear, relu
 from ctc.core.validation import CHECKED
 from ctc.encoder.network import Prompt
 from ctc.heads.linear import head_tensors, random_head
-from ctc.methods.frozen.classification import Classification, classification, solve
+from ctc.methods.frozen.classification import Classification, classification, train_prompts
 from ctc.methods.method import Learned, Method
 from ctc.prompts.bank import new_prompt, stack
 from ctc.spec import Count
 from ctc.state import State, Tensors, count_parameters
-from ctc.training.context import Lesson, generator
+from ctc.training.context import TrainingContext, generator
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -40,10 +40,10 @@ def _assemble(earlier: Float[Tensor, "layers parts frozen embedding"], tensors: 
     return stack(_newest(tensors), earlier)
 
 
-def _mlp(lesson: Lesson, dim: int, width: int) -> Tensors:
+def _mlp(context: TrainingContext, dim: int, width: int) -> Tensors:
     """Its output starts at zero, so that training starts from the plain prompt."""
-    device = lesson.network.runtime.device
-    first = random_head(width, dim, device, generator=generator(lesson, "mlp"))
+    device = context.network.runtime.device
+    first = random_head(width, dim, device, generator=generator(context, "mlp"))
     return {
         "mlp.in": first.weight,
         "mlp.in_bias": first.bias,
@@ -52,17 +52,17 @@ def _mlp(lesson: Lesson, dim: int, width: int) -> Tensors:
     }
 
 
-def problem(options: Options, lesson: Lesson, state: State) -> Classification:
-    start = new_prompt(lesson.network, options.prompt_length, generator=generator(lesson, "prompt"))
+def problem(options: Options, context: TrainingContext, state: State) -> Classification:
+    start = new_prompt(context.network, options.prompt_length, generator=generator(context, "prompt"))
     earlier = prompt(options, state, len(state.tasks) - 1) if state.tasks else start[:, :, :0]
-    mlp = _mlp(lesson, start.shape[-1], options.mlp_width) if options.residual_mlp else {}
-    plain = classification(lesson, {"prompt": start, **mlp}, partial(_assemble, earlier))
-    rates = {**plain.objective.rates, **dict.fromkeys(mlp, min(lesson.schedule.head_rate, lesson.schedule.rate))}
+    mlp = _mlp(context, start.shape[-1], options.mlp_width) if options.residual_mlp else {}
+    plain = classification(context, {"prompt": start, **mlp}, partial(_assemble, earlier))
+    rates = {**plain.objective.rates, **dict.fromkeys(mlp, min(context.schedule.head_rate, context.schedule.rate))}
     return replace(plain, objective=replace(plain.objective, rates=rates))
 
 
-def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    trained, head = solve(lesson, problem(options, lesson, state))
+def learn(options: Options, context: TrainingContext, state: State) -> Learned:
+    trained, head = train_prompts(context, problem(options, context, state))
     return Learned({"prompt": _newest(trained), **head_tensors(head)}, {}, count_parameters(trained))
 
 
@@ -77,6 +77,6 @@ PROGPROMPT = Method(
     options=Options,
     learn=learn,
     prompt=prompt,
-    prompt_rows=lambda options, index: options.prompt_length * (index + 1),
+    prompt_length=lambda options, index: options.prompt_length * (index + 1),
     builds_on_earlier=True,
 )

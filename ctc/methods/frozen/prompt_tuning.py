@@ -4,12 +4,12 @@ from pydantic.dataclasses import dataclass
 
 from ctc.core.validation import CHECKED
 from ctc.heads.linear import head_tensors
-from ctc.methods.frozen.classification import classification, solve
+from ctc.methods.frozen.classification import classification, train_prompts
 from ctc.methods.method import Learned, Method
 from ctc.prompts.bank import new_prompt
 from ctc.spec import Count
 from ctc.state import State, count_parameters
-from ctc.training.context import Lesson, generator
+from ctc.training.context import TrainingContext, generator
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -17,9 +17,11 @@ class Options:
     prompt_length: Count = 40
 
 
-def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    fresh = new_prompt(lesson.network, options.prompt_length, generator=generator(lesson, "prompt"))
-    trained, head = solve(lesson, classification(lesson, state.shared or {"prompt": fresh}, lambda own: own["prompt"]))
+def learn(options: Options, context: TrainingContext, state: State) -> Learned:
+    fresh = new_prompt(context.network, options.prompt_length, generator=generator(context, "prompt"))
+    trained, head = train_prompts(
+        context, classification(context, state.shared or {"prompt": fresh}, lambda own: own["prompt"])
+    )
     return Learned(head_tensors(head), {"prompt": trained["prompt"]}, count_parameters(trained))
 
 
@@ -30,5 +32,5 @@ PROMPT_TUNING = Method(
     options=Options,
     learn=learn,
     prompt=lambda options, state, index: state.shared["prompt"],
-    prompt_rows=lambda options, index: options.prompt_length,
+    prompt_length=lambda options, index: options.prompt_length,
 )

@@ -12,14 +12,14 @@ from torch.nn.functional import kl_div, linear, pad
 
 from ctc.core.validation import CHECKED
 from ctc.encoder.features import batch_features, corpus_features
-from ctc.encoder.network import Network, Prompt, input_rows
+from ctc.encoder.network import Network, Prompt, added_tokens
 from ctc.heads.linear import Standardiser, head_tensors, standardise
-from ctc.methods.frozen.classification import Classification, Drawn, classification, draw, solve
+from ctc.methods.frozen.classification import Classification, TrainingBatch, classification, draw, train_prompts
 from ctc.methods.method import Learned, Method
 from ctc.prompts.bank import new_prompt, stack
 from ctc.spec import Count, Weight
 from ctc.state import State, Tensors, count_parameters
-from ctc.training.context import Lesson, generator
+from ctc.training.context import TrainingContext, generator
 from ctc.training.loop import Term
 
 Queue = Float[Tensor, "layers parts queued embedding"]
@@ -54,7 +54,7 @@ def _retention(
     before: Float[Tensor, "rows width"],
     weight: float,
     tensors: Tensors,
-    drawn: Drawn,
+    drawn: TrainingBatch,
 ) -> Float[Tensor, ""]:
     """The KL divergence of the prediction under the prefix alone from that under the previous task's whole prompt."""
     both = torch.cat([batch_features(network, drawn.batch, tensors["prefix"]), before[drawn.rows]])
@@ -63,33 +63,33 @@ def _retention(
     return weight * (kl_div(then.detach(), now, log_target=True, reduction="none").sum(dim=1) @ drawn.weights)
 
 
-def problem(options: Options, lesson: Lesson, state: State) -> tuple[Classification, Queue]:
+def problem(options: Options, context: TrainingContext, state: State) -> tuple[Classification, Queue]:
     """And the frozen part of the queue."""
-    network, room = lesson.network, (options.queue_capacity - 1) * options.prompt_length
-    prompt = new_prompt(network, options.prompt_length, generator=generator(lesson, "prompt"))
+    network, room = context.network, (options.queue_capacity - 1) * options.prompt_length
+    prompt = new_prompt(network, options.prompt_length, generator=generator(context, "prompt"))
     if state.shared:
         prefix, queue = state.shared["prefix"], state.shared["queue"]
     else:
-        prefix = new_prompt(network, options.prefix_length, generator=generator(lesson, "prefix"))
+        prefix = new_prompt(network, options.prefix_length, generator=generator(context, "prefix"))
         queue = prompt[:, :, :0]
     full = queue.shape[2] > room
     earlier = evict(queue, room) if full else queue
     u, v = prompt.new_ones(earlier.shape[2] + options.prompt_length), prompt.new_ones(prompt.shape[3])
-    plain = classification(lesson, {"prefix": prefix, "prompt": prompt, "u": u, "v": v}, partial(_assemble, earlier))
+    plain = classification(context, {"prefix": prefix, "prompt": prompt, "u": u, "v": v}, partial(_assemble, earlier))
     if not (full and options.retention_weight):
         return plain, earlier
     previous = state.tasks[-1].tensors["prompt"]
-    before = corpus_features(network, lesson.train.corpus, previous, stage="anchoring", notify=lesson.notify)
+    before = corpus_features(network, context.train.corpus, previous, stage="anchoring", notify=context.notify)
     term = Term(
-        lambda rows, number: draw(lesson, rows, input_rows(network, prefix)),
+        lambda rows, number: draw(context, rows, added_tokens(network, prefix)),
         partial(_retention, network, plain.start.standardiser, before, options.retention_weight),
     )
     return replace(plain, objective=replace(plain.objective, terms=(*plain.objective.terms, term))), earlier
 
 
-def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    task, earlier = problem(options, lesson, state)
-    trained, head = solve(lesson, task)
+def learn(options: Options, context: TrainingContext, state: State) -> Learned:
+    task, earlier = problem(options, context, state)
+    trained, head = train_prompts(context, task)
     # The task keeps its whole prompt, since the prefix will move on and eviction rewrites the queue.
     own = {"prompt": task.assemble(trained), **head_tensors(head)}
     shared = {"prefix": trained["prefix"], "queue": stack(earlier, trained["prompt"])}
@@ -103,5 +103,5 @@ Q_TUNING = Method(
     options=Options,
     learn=learn,
     prompt=lambda options, state, index: state.tasks[index].tensors["prompt"],
-    prompt_rows=lambda options, index: options.prefix_length + options.queue_capacity * options.prompt_length,
+    prompt_length=lambda options, index: options.prefix_length + options.queue_capacity * options.prompt_length,
 )

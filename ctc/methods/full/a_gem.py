@@ -16,7 +16,7 @@ from ctc.methods.full.replaying import Update, no_replay, sample
 from ctc.methods.method import Learned
 from ctc.spec import Count
 from ctc.state import State, Tensors
-from ctc.training.context import Lesson, stream
+from ctc.training.context import TrainingContext, stream
 from ctc.training.gradients import gradients_of
 from ctc.training.loop import minimise
 
@@ -38,20 +38,22 @@ def project(gradients: Tensors, reference: Tensors) -> Tensors:
     return {name: torch.addcmul(gradients[name], conflict, reference[name], value=-1) for name in reference}
 
 
-def _steer(
-    options: Options, tuning: Tuning, chance: np.random.Generator, tensors: Tensors, gradients: Tensors, number: int
+def _projected(
+    options: Options, tuning: Tuning, rng: np.random.Generator, tensors: Tensors, gradients: Tensors, number: int
 ) -> Tensors:
     if not tuning.kept or (number + 1) % options.project_every:
         return gradients
-    loss = plain_loss(tuning, tensors, Update(sample(tuning.kept, options.reference_size, chance)))
+    loss = plain_loss(tuning, tensors, Update(sample(tuning.kept, options.reference_size, rng)))
     return project(gradients, gradients_of(loss, tensors))
 
 
-def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    tuning = begin(lesson, state)
-    steer = partial(_steer, options, tuning, stream(lesson, "reference"))
-    trained = minimise(lesson, replace(objective(tuning, no_replay(tuning.new)), steer=steer))
-    return learned(tuning, trained, at_random(options, lesson, tuning.new))
+def learn(options: Options, context: TrainingContext, state: State) -> Learned:
+    tuning = begin(context, state)
+    transform_gradients = partial(_projected, options, tuning, stream(context, "reference"))
+    trained = minimise(
+        context, replace(objective(tuning, no_replay(tuning.new)), transform_gradients=transform_gradients)
+    )
+    return learned(tuning, trained, at_random(options, context, tuning.new))
 
 
 A_GEM = variation("A-GEM: gradients are projected so as not to harm kept examples.", Options, learn)

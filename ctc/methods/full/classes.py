@@ -62,7 +62,7 @@ def targets(classes: Classes, examples: Sequence[Example], device: torch.device)
     return send(np.array([classes.rows[example.task][example.label] for example in examples], dtype=np.int64), device)
 
 
-def contest(
+def mask_classes(
     classes: Classes, scores: Float[Tensor, "rows classes"], examples: Sequence[Example]
 ) -> Float[Tensor, "rows classes"]:
     """The scores, with the classes that do not compete for a row taken out."""

@@ -12,12 +12,12 @@ from ctc.encoder.network import Network, readout_width
 from ctc.heads.fitting import Features
 from ctc.heads.linear import Head, head_of, logits, random_head
 from ctc.losses import find_loss
-from ctc.methods.full.classes import Classes, classes_of, contest, own_first, targets, whole_head
+from ctc.methods.full.classes import Classes, classes_of, mask_classes, own_first, targets, whole_head
 from ctc.methods.full.encoder import ENCODER, Example, encode, examples_of, in_passes, shared_weights
-from ctc.methods.full.memory import recall
+from ctc.methods.full.memory import stored_examples
 from ctc.methods.full.replaying import Update, Updates
 from ctc.state import State, Tensors
-from ctc.training.context import Exam, Lesson, generator, keeps_best_epoch, validation_score
+from ctc.training.context import EvaluationContext, TrainingContext, generator, keeps_best_epoch, validation_score
 from ctc.training.loop import Objective, Term
 
 Loss: TypeAlias = Float[Tensor, ""]
@@ -31,7 +31,7 @@ def first_token(network: Network, tensors: Tensors, examples: Sequence[Example])
 
 @dataclass(frozen=True)
 class Tuning:
-    lesson: Lesson
+    context: TrainingContext
     classes: Classes
     new: Sequence[Example]
     kept: Sequence[Example]
@@ -41,26 +41,26 @@ class Tuning:
 
 
 def begin(
-    lesson: Lesson,
+    context: TrainingContext,
     state: State,
     represent: Represent = first_token,
     layers: Tensors | None = None,
     width: int | None = None,
 ) -> Tuning:
     """`layers` lie between the encoder and a head of this `width`. They are used if there are none yet."""
-    network = lesson.network
-    classes = classes_of([*(learned.task for learned in state.tasks), lesson.task], lesson.task_known)
+    network = context.network
+    classes = classes_of([*(learned.task for learned in state.tasks), context.task], context.task_known)
     fresh = random_head(
-        classes.count, width or readout_width(network), network.runtime.device, generator=generator(lesson, "head")
+        classes.count, width or readout_width(network), network.runtime.device, generator=generator(context, "head")
     )
     start = {**(layers or {}), **shared_weights(network, state), **whole_head(classes, state.tasks, fresh)}
-    new = examples_of(lesson.train.corpus, len(state.tasks), lesson.train.labels.tolist())
+    new = examples_of(context.train.corpus, len(state.tasks), context.train.labels.tolist())
     # Sums over tensors round by their order, which a saved model does not keep.
-    return Tuning(lesson, classes, new, recall(state), dict(sorted(start.items())), represent)
+    return Tuning(context, classes, new, stored_examples(state), dict(sorted(start.items())), represent)
 
 
-def layer(lesson: Lesson, name: str, inputs: int, outputs: int) -> Tensors:
-    fresh = random_head(outputs, inputs, lesson.network.runtime.device, generator=generator(lesson, name))
+def layer(context: TrainingContext, name: str, inputs: int, outputs: int) -> Tensors:
+    fresh = random_head(outputs, inputs, context.network.runtime.device, generator=generator(context, name))
     return {f"{name}.weight": fresh.weight, f"{name}.bias": fresh.bias}
 
 
@@ -69,46 +69,48 @@ def through(tensors: Tensors, name: str, features: Features) -> Float[Tensor, "r
 
 
 def class_loss(classes: Classes, form: str, tensors: Tensors, features: Features, examples: Sequence[Example]) -> Loss:
-    scores = contest(classes, logits(head_of(tensors), features), examples)
+    scores = mask_classes(classes, logits(head_of(tensors), features), examples)
     return find_loss("loss", form)(scores, targets(classes, examples, features.device)).mean()
 
 
 def plain_loss(tuning: Tuning, tensors: Tensors, update: Update) -> Loss:
-    features = encode(tuning.lesson.network, tensors, update.examples, dropout=True)
-    return class_loss(tuning.classes, tuning.lesson.schedule.loss, tensors, features, update.examples)
+    features = encode(tuning.context.network, tensors, update.examples, dropout=True)
+    return class_loss(tuning.classes, tuning.context.schedule.loss, tensors, features, update.examples)
 
 
 def objective(
     tuning: Tuning, updates: Updates, loss: Callable[[Tuning, Tensors, Update], Loss] = plain_loss
 ) -> Objective:
-    schedule = tuning.lesson.schedule
+    schedule = tuning.context.schedule
     rates = {name: schedule.rate if name.startswith(ENCODER) else schedule.head_rate for name in tuning.start}
-    validate = partial(_validate, tuning) if keeps_best_epoch(tuning.lesson) else None
+    validate = partial(_validate, tuning) if keeps_best_epoch(tuning.context) else None
     term = Term(lambda update, number: update, partial(loss, tuning))
     return Objective(tuning.start, rates, (term,), validate, updates=updates)
 
 
 def _validate(tuning: Tuning, tensors: Tensors) -> float:
     """On the new task alone, since the others' validation rows are not kept."""
-    lesson, task = tuning.lesson, len(tuning.classes.rows) - 1
-    assert lesson.validation
+    context, task = tuning.context, len(tuning.classes.rows) - 1
+    assert context.validation
     features = in_passes(
-        partial(tuning.represent, lesson.network, tensors), examples_of(lesson.validation.corpus, task)
+        partial(tuning.represent, context.network, tensors), examples_of(context.validation.corpus, task)
     )
-    return validation_score(lesson, own_first(tuning.classes, task, logits(head_of(tensors), features)))
+    return validation_score(context, own_first(tuning.classes, task, logits(head_of(tensors), features)))
 
 
-def restore(exam: Exam, state: State) -> tuple[Classes, Tensors]:
-    classes = classes_of([learned.task for learned in state.tasks], exam.task_known)
+def restore(context: EvaluationContext, state: State) -> tuple[Classes, Tensors]:
+    classes = classes_of([learned.task for learned in state.tasks], context.task_known)
     any_head = head_of(state.tasks[0].tensors)
     blank = Head(
         any_head.weight.new_zeros(classes.count, any_head.weight.shape[1]), any_head.bias.new_zeros(classes.count)
     )
-    return classes, {**shared_weights(exam.network, state), **whole_head(classes, state.tasks, blank)}
+    return classes, {**shared_weights(context.network, state), **whole_head(classes, state.tasks, blank)}
 
 
-def score(represent: Represent, options: object, exam: Exam, state: State) -> Float[Tensor, "rows classes"]:
-    classes, tensors = restore(exam, state)
-    stage, examples = f"scoring {state.tasks[exam.index].task.name}", examples_of(exam.corpus, exam.index)
-    features = in_passes(partial(represent, exam.network, tensors), examples, stage, exam.notify)
-    return own_first(classes, exam.index, logits(head_of(tensors), features))
+def score(
+    represent: Represent, options: object, context: EvaluationContext, state: State
+) -> Float[Tensor, "rows classes"]:
+    classes, tensors = restore(context, state)
+    stage, examples = f"scoring {state.tasks[context.index].task.name}", examples_of(context.corpus, context.index)
+    features = in_passes(partial(represent, context.network, tensors), examples, stage, context.notify)
+    return own_first(classes, context.index, logits(head_of(tensors), features))

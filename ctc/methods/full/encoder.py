@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import embedding
 
 from ctc.backbones.layout import lay_out, send
-from ctc.backbones.substitution import twin
+from ctc.backbones.substitution import substituted
 from ctc.encoder.corpus import Corpus, token_positions
 from ctc.encoder.network import Network, read
 from ctc.errors import CtcError
@@ -79,7 +79,7 @@ def encode(
     table = frozen.get_input_embeddings()
     place = next(name for name, module in frozen.named_modules() if module is table)
     weights = {name.removeprefix(ENCODER): tensor for name, tensor in tensors.items() if name.startswith(ENCODER)}
-    encoder = twin(frozen, weights, {place: partial(embedding, weight=words)}, dropout=dropout)
+    encoder = substituted(frozen, weights, {place: partial(embedding, weight=words)}, dropout=dropout)
     lengths, boundaries = np.array([(len(example.ids), example.boundary) for example in examples], dtype=np.int64).T
     positions = token_positions(lengths)
     tokens = np.stack([np.arange(len(positions)), positions >= boundaries.repeat(lengths), positions])

@@ -18,7 +18,7 @@ from ctc.methods.full.memory import memory_tensors
 from ctc.methods.full.replaying import no_replay
 from ctc.methods.method import PROMPT_SETTINGS, Learned, Method
 from ctc.state import State, Tensors, count_parameters
-from ctc.training.context import Lesson, Schedule
+from ctc.training.context import Schedule, TrainingContext
 from ctc.training.loop import minimise
 
 SCHEDULE = Schedule(
@@ -31,9 +31,9 @@ class Options:
     pass
 
 
-def learn(options: object, lesson: Lesson, state: State) -> Learned:
-    tuning = begin(lesson, state)
-    return learned(tuning, minimise(lesson, objective(tuning, no_replay(tuning.new))))
+def learn(options: object, context: TrainingContext, state: State) -> Learned:
+    tuning = begin(context, state)
+    return learned(tuning, minimise(context, objective(tuning, no_replay(tuning.new))))
 
 
 def learned(tuning: Tuning, trained: Tensors, kept: Sequence[Example] = (), by_task: Sequence[str] = ()) -> Learned:
@@ -59,6 +59,6 @@ FINETUNE: Method[object] = Method(
 )
 
 
-def variation(summary: str, options: type, learn: Callable[[Any, Lesson, State], Learned]) -> Method[Any]:
+def variation(summary: str, options: type, learn: Callable[[Any, TrainingContext, State], Learned]) -> Method[Any]:
     """A method that is fine-tuning but for how it learns, and that keeps examples."""
     return replace(FINETUNE, summary=summary, stores="the encoder, heads and examples", options=options, learn=learn)

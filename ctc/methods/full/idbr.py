@@ -27,7 +27,7 @@ from ctc.methods.full.replaying import Update, dense_replay
 from ctc.methods.method import Learned
 from ctc.spec import Count, Rate, Weight
 from ctc.state import State, Tensors
-from ctc.training.context import Lesson, stream
+from ctc.training.context import TrainingContext, stream
 from ctc.training.loop import Objective, minimise
 
 # The regulariser's weight on replay steps and on the others.
@@ -78,8 +78,8 @@ def anchors(tuning: Tuning, state: State) -> Mapping[Example, Tensor]:
     """Where the earlier tasks left each example. The first task has none."""
     if not state.tasks:
         return {}
-    lesson, examples = tuning.lesson, [*tuning.new, *tuning.kept]
-    before = in_passes(partial(represent, lesson.network, tuning.start), examples, "anchoring", lesson.notify)
+    context, examples = tuning.context, [*tuning.new, *tuning.kept]
+    before = in_passes(partial(represent, context.network, tuning.start), examples, "anchoring", context.notify)
     return dict(zip(examples, before, strict=True))
 
 
@@ -95,44 +95,44 @@ def regulariser(options: Options, before: Mapping[Example, Tensor], spaces: Feat
 def _loss(
     options: Options,
     before: Mapping[Example, Tensor],
-    chance: np.random.Generator,
+    rng: np.random.Generator,
     tuning: Tuning,
     tensors: Tensors,
     update: Update,
 ) -> Loss:
-    network, count = tuning.lesson.network, len(update.examples)
-    cuts, device = chance.random(count).tolist(), network.runtime.device
+    network, count = tuning.context.network, len(update.examples)
+    cuts, device = rng.random(count).tolist(), network.runtime.device
     both = halves(network, update.examples, cuts) + halves(network, update.examples, cuts, swapped=True)
     spaces = _spaces(tensors, encode(network, tensors, both, dropout=True))
     generic, specific = spaces.chunk(2, dim=1)
-    loss = class_loss(tuning.classes, tuning.lesson.schedule.loss, tensors, spaces, both)
+    loss = class_loss(tuning.classes, tuning.context.schedule.loss, tensors, spaces, both)
     loss += cross_entropy(through(tensors, "order", generic), send(np.arange(2).repeat(count), device))
     if update.replaying:
         loss += cross_entropy(through(tensors, "task", specific), send(np.array([each.task for each in both]), device))
     return loss + regulariser(options, before, spaces[:count], update)
 
 
-def problem(options: Options, lesson: Lesson, state: State) -> tuple[Tuning, Objective]:
-    dim, width = readout_width(lesson.network), options.space_width
+def problem(options: Options, context: TrainingContext, state: State) -> tuple[Tuning, Objective]:
+    dim, width = readout_width(context.network), options.space_width
     # Each task stores its row of the task head, so that forgetting one takes the row along.
-    rows = [*(each.tensors for each in state.tasks), layer(lesson, "task", width, 1)]
+    rows = [*(each.tensors for each in state.tasks), layer(context, "task", width, 1)]
     layers = {
-        **layer(lesson, "generic", dim, width),
-        **layer(lesson, "specific", dim, width),
-        **layer(lesson, "order", width, 2),
+        **layer(context, "generic", dim, width),
+        **layer(context, "specific", dim, width),
+        **layer(context, "order", width, 2),
         **{name: torch.cat([each[name] for each in rows]) for name in _TASK_HEAD},
     }
-    tuning = begin(lesson, state, represent, layers, 2 * width)
-    loss = partial(_loss, options, anchors(tuning, state), stream(lesson, "cuts"))
-    goal = objective(tuning, dense_replay(lesson, tuning.new, tuning.kept, options.replay_every), loss)
+    tuning = begin(context, state, represent, layers, 2 * width)
+    loss = partial(_loss, options, anchors(tuning, state), stream(context, "cuts"))
+    goal = objective(tuning, dense_replay(context, tuning.new, tuning.kept, options.replay_every), loss)
     return tuning, replace(goal, rates={**goal.rates, **dict.fromkeys(_TASK_HEAD, options.task_head_rate)})
 
 
-def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    tuning, goal = problem(options, lesson, state)
-    trained = minimise(lesson, goal)
-    states = in_passes(partial(_middle_cut, lesson.network, trained), tuning.new, "choosing", lesson.notify)
-    return learned(tuning, trained, by_k_means(options, lesson, tuning.new, states), by_task=_TASK_HEAD)
+def learn(options: Options, context: TrainingContext, state: State) -> Learned:
+    tuning, goal = problem(options, context, state)
+    trained = minimise(context, goal)
+    states = in_passes(partial(_middle_cut, context.network, trained), tuning.new, "choosing", context.notify)
+    return learned(tuning, trained, by_k_means(options, context, tuning.new, states), by_task=_TASK_HEAD)
 
 
 IDBR = replace(

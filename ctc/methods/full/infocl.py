@@ -24,7 +24,7 @@ from ctc.methods.full.replaying import Update, no_replay, sample
 from ctc.methods.method import Learned
 from ctc.spec import Count, Rate, Share, Weight
 from ctc.state import State, Tensors
-from ctc.training.context import Lesson, stream
+from ctc.training.context import TrainingContext, stream
 from ctc.training.gradients import clipped
 from ctc.training.loop import Objective, minimise
 
@@ -59,7 +59,7 @@ def _mlp(tensors: Tensors, name: str, features: Features) -> Features:
 
 
 def _keys(tuning: Tuning, tensors: Tensors, examples: Sequence[Example]) -> Features:
-    return _mlp(tensors, "projector", in_passes(partial(represent, tuning.lesson.network, tensors), examples)).detach()
+    return _mlp(tensors, "projector", in_passes(partial(represent, tuning.context.network, tensors), examples)).detach()
 
 
 def _queries(tensors: Tensors, features: Features) -> Features:
@@ -67,7 +67,7 @@ def _queries(tensors: Tensors, features: Features) -> Features:
 
 
 def _labels(tuning: Tuning, examples: Sequence[Example]) -> Int[Tensor, " rows"]:
-    return targets(tuning.classes, examples, tuning.lesson.network.runtime.device)
+    return targets(tuning.classes, examples, tuning.context.network.runtime.device)
 
 
 def _contrast(
@@ -88,12 +88,12 @@ def _clip(tensors: Tensors, gradients: Tensors, number: int) -> Tensors:
 def _stage(goal: Objective, untrained: Tensors) -> Objective:
     # The classifier has no bias, so that one stays at zero.
     rates = {name: rate for name, rate in goal.rates.items() if name != "head.bias"}
-    return replace(goal, start={**goal.start, **untrained}, rates=rates, steer=_clip)
+    return replace(goal, start={**goal.start, **untrained}, rates=rates, transform_gradients=_clip)
 
 
 def fast_slow(options: Options, tuning: Tuning) -> Objective:
     """Stage 1, on the new examples. The queue holds the slow copy's keys, the batch's own first."""
-    lesson = tuning.lesson
+    context = tuning.context
 
     def prepare(tensors: Tensors, update: Update) -> Tensors:
         slow = {name: tensors[SLOW + name].lerp(tensors[name], 1 - options.momentum) for name in tuning.start}
@@ -104,11 +104,11 @@ def fast_slow(options: Options, tuning: Tuning) -> Objective:
         }
 
     def loss(tuning: Tuning, tensors: Tensors, update: Update) -> Loss:
-        features = represent(lesson.network, tensors, update.examples, dropout=True)
+        features = represent(context.network, tensors, update.examples, dropout=True)
         contrast = _contrast(options, _queries(tensors, features), tensors["queue"], tensors["labels"])
-        return class_loss(tuning.classes, lesson.schedule.loss, tensors, features, update.examples) + contrast
+        return class_loss(tuning.classes, context.schedule.loss, tensors, features, update.examples) + contrast
 
-    first = sample(tuning.new, options.queue_size, stream(lesson, "queue"))
+    first = sample(tuning.new, options.queue_size, stream(context, "queue"))
     untrained = {SLOW + name: tensor for name, tensor in tuning.start.items()}
     untrained |= {"queue": _keys(tuning, tuning.start, first), "labels": _labels(tuning, first)}
     return replace(_stage(objective(tuning, no_replay(tuning.new), loss), untrained), prepare=prepare)
@@ -116,14 +116,14 @@ def fast_slow(options: Options, tuning: Tuning) -> Objective:
 
 def current_past(options: Options, tuning: Tuning, trained: Tensors, chosen: Sequence[Example]) -> Objective:
     """Stage 2, on all kept examples. The bank holds each one's key from the end of its last training."""
-    lesson, memory = tuning.lesson, [*tuning.kept, *chosen]
+    context, memory = tuning.context, [*tuning.kept, *chosen]
     bank = torch.cat([_keys(tuning, tuning.start, tuning.kept), _keys(tuning, trained, chosen)])
     bank_labels = _labels(tuning, memory)
 
     def loss(tuning: Tuning, tensors: Tensors, update: Update) -> Loss:
         def task_loss(words: Words) -> tuple[Loss, Features]:
-            features = represent(lesson.network, tensors, update.examples, dropout=True, words=words)
-            return class_loss(tuning.classes, lesson.schedule.loss, tensors, features, update.examples), features
+            features = represent(context.network, tensors, update.examples, dropout=True, words=words)
+            return class_loss(tuning.classes, context.schedule.loss, tensors, features, update.examples), features
 
         words = look_up_words(tensors, update.examples)
         clean, features = task_loss(words)
@@ -143,25 +143,25 @@ def _steepest(loss: Loss, words: Words, examples: Sequence[Example]) -> Words:
 
 
 def _train(tuning: Tuning, goal: Objective) -> Tensors:
-    schedule = tuning.lesson.schedule
+    schedule = tuning.context.schedule
     steps = schedule.epochs * math.ceil((goal.rows or len(tuning.new)) / schedule.batch_size)
-    trained = minimise(replace(tuning.lesson, schedule=replace(schedule, warm_up=round(WARM_UP_SHARE * steps))), goal)
+    trained = minimise(replace(tuning.context, schedule=replace(schedule, warm_up=round(WARM_UP_SHARE * steps))), goal)
     return {name: trained[name] for name in tuning.start}
 
 
-def opening(lesson: Lesson, state: State) -> Tuning:
-    dim, device = readout_width(lesson.network), lesson.network.runtime.device
+def opening(context: TrainingContext, state: State) -> Tuning:
+    dim, device = readout_width(context.network), context.network.runtime.device
     layers = {"norm.weight": torch.ones(dim, device=device), "norm.bias": torch.zeros(dim, device=device)}
     for name in ("neck", "projector.in", "projector.out", "predictor.in", "predictor.out"):
-        layers |= layer(lesson, name, dim, dim)
-    return begin(lesson, state, represent, layers)
+        layers |= layer(context, name, dim, dim)
+    return begin(context, state, represent, layers)
 
 
-def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    tuning = opening(lesson, state)
+def learn(options: Options, context: TrainingContext, state: State) -> Learned:
+    tuning = opening(context, state)
     trained = _train(tuning, fast_slow(options, tuning))
-    features = in_passes(partial(represent, lesson.network, trained), tuning.new, "choosing", lesson.notify)
-    chosen = by_k_means(options, lesson, tuning.new, features)
+    features = in_passes(partial(represent, context.network, trained), tuning.new, "choosing", context.notify)
+    chosen = by_k_means(options, context, tuning.new, features)
     if tuning.kept:
         trained = _train(tuning, current_past(options, tuning, trained, chosen))
     return learned(tuning, trained, chosen)

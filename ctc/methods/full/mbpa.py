@@ -23,11 +23,11 @@ from ctc.methods.full.classes import Classes, own_first
 from ctc.methods.full.classifier import class_loss, first_token, restore
 from ctc.methods.full.encoder import WORDS, Example, examples_of, in_passes, pretrained
 from ctc.methods.full.finetune import variation
-from ctc.methods.full.memory import examples_in, recall
+from ctc.methods.full.memory import examples_in, stored_examples
 from ctc.methods.method import Learned
 from ctc.spec import Amount, Count, Rate, Weight
 from ctc.state import State, Tensors
-from ctc.training.context import Exam, Lesson
+from ctc.training.context import EvaluationContext, TrainingContext
 from ctc.training.gradients import gradients_of
 
 KEYS = "memory.keys"
@@ -48,40 +48,42 @@ def _keys(network: Network, examples: Sequence[Example], notify: Listener) -> Fe
     return in_passes(partial(first_token, network, pretrained(network)), examples, "keys", notify)
 
 
-def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    result = replay.learn(options, lesson, state)
+def learn(options: Options, context: TrainingContext, state: State) -> Learned:
+    result = replay.learn(options, context, state)
     kept = examples_in(result.own, len(state.tasks))
-    return replace(result, own={**result.own, KEYS: _keys(lesson.network, kept, lesson.notify)}) if kept else result
+    return replace(result, own={**result.own, KEYS: _keys(context.network, kept, context.notify)}) if kept else result
 
 
-def score(options: Options, exam: Exam, state: State) -> Float[Tensor, "rows classes"]:
-    kept = [example for example in recall(state) if example.task == exam.index or not exam.task_known]
+def score(options: Options, context: EvaluationContext, state: State) -> Float[Tensor, "rows classes"]:
+    kept = [example for example in stored_examples(state) if example.task == context.index or not context.task_known]
     if not (kept and options.local_steps):
-        return classifier.score(first_token, options, exam, state)
-    asked = examples_of(exam.corpus, exam.index)
+        return classifier.score(first_token, options, context, state)
+    asked = examples_of(context.corpus, context.index)
     keys = torch.cat([state.tasks[task].tensors[KEYS] for task in dict.fromkeys(each.task for each in kept)])
     # Rows with the same neighbours adapt alike, so they adapt once.
     alike = defaultdict(list)
-    for row, query in enumerate(_keys(exam.network, asked, exam.notify)):
+    for row, query in enumerate(_keys(context.network, asked, context.notify)):
         nearest = (keys - query).norm(dim=1).argsort(stable=True)[: options.neighbours]
         alike[tuple(sorted(nearest.tolist()))].append(row)
-    classes, tensors = restore(exam, state)
+    classes, tensors = restore(context, state)
     scores = keys.new_empty(len(asked), classes.count)
     for done, (nearest, rows) in enumerate(alike.items(), start=1):
         local, neighbours, own = _narrowed(tensors, [kept[i] for i in nearest], [asked[row] for row in rows])
-        adapted = adapt(options, exam, classes, local, neighbours)
-        scores[rows] = logits(head_of(adapted), in_passes(partial(first_token, exam.network, adapted), own))
-        exam.notify(Progress(f"adapting to {state.tasks[exam.index].task.name}", done, len(alike)))
-    return own_first(classes, exam.index, scores)
+        adapted = adapt(options, context, classes, local, neighbours)
+        scores[rows] = logits(head_of(adapted), in_passes(partial(first_token, context.network, adapted), own))
+        context.notify(Progress(f"adapting to {state.tasks[context.index].task.name}", done, len(alike)))
+    return own_first(classes, context.index, scores)
 
 
 @torch.enable_grad()
-def adapt(options: Options, exam: Exam, classes: Classes, trained: Tensors, neighbours: Sequence[Example]) -> Tensors:
+def adapt(
+    options: Options, context: EvaluationContext, classes: Classes, trained: Tensors, neighbours: Sequence[Example]
+) -> Tensors:
     """Plain gradient descent on the neighbours' loss plus the penalty. `trained` is left as it is."""
     tensors, rate = trained, options.local_rate
     for _ in range(options.local_steps):
         tensors = {name: tensor.detach().requires_grad_() for name, tensor in tensors.items()}
-        loss = class_loss(classes, exam.loss, tensors, first_token(exam.network, tensors, neighbours), neighbours)
+        loss = class_loss(classes, context.loss, tensors, first_token(context.network, tensors, neighbours), neighbours)
         tensors = {
             name: tensors[name].detach().lerp(trained[name], 2 * rate * options.local_penalty).sub_(slope, alpha=rate)
             for name, slope in gradients_of(loss, tensors).items()

@@ -10,15 +10,15 @@ from jaxtyping import Int
 from pydantic.dataclasses import dataclass
 
 from ctc.core.validation import CHECKED
-from ctc.encoder.corpus import Rows
+from ctc.encoder.corpus import Indices
 from ctc.heads.fitting import Features
 from ctc.methods.full.encoder import Example
 from ctc.spec import Amount, Share
 from ctc.state import KEPT_LABELS, State, Tensors
-from ctc.training.context import Lesson, stream
+from ctc.training.context import TrainingContext, stream
 
 # From a class's rows, how many of them to keep and a random stream, those to keep.
-_Pick: TypeAlias = Callable[[Rows, int, np.random.Generator], Rows]
+_Pick: TypeAlias = Callable[[Indices, int, np.random.Generator], Indices]
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -29,12 +29,12 @@ class MemoryOptions:
     memory_shots: Amount = 0
 
 
-def at_random(options: MemoryOptions, lesson: Lesson, examples: Sequence[Example]) -> list[Example]:
-    return [*_choose(options, lesson, examples, lambda rows, count, chance: chance.choice(rows, count, replace=False))]
+def at_random(options: MemoryOptions, context: TrainingContext, examples: Sequence[Example]) -> list[Example]:
+    return [*_choose(options, context, examples, lambda rows, count, rng: rng.choice(rows, count, replace=False))]
 
 
 def by_k_means(
-    options: MemoryOptions, lesson: Lesson, examples: Sequence[Example], features: Features
+    options: MemoryOptions, context: TrainingContext, examples: Sequence[Example], features: Features
 ) -> list[Example]:
     """In each class, the example nearest to each centre. A centre whose nearest is taken gets its next."""
     from scipy.cluster.vq import kmeans2
@@ -42,23 +42,25 @@ def by_k_means(
 
     points = features.cpu().double().numpy()
 
-    def pick(rows: Rows, count: int, chance: np.random.Generator) -> Int[np.ndarray, " kept"]:
+    def pick(rows: Indices, count: int, rng: np.random.Generator) -> Int[np.ndarray, " kept"]:
         with warnings.catch_warnings(action="ignore"):  # Repeated texts leave clusters empty, which does no harm.
-            centres, _ = kmeans2(points[rows], count, minit="points", rng=chance)
+            centres, _ = kmeans2(points[rows], count, minit="points", rng=rng)
         taken = np.zeros(len(rows), dtype=bool)
         for distances in cdist(centres, points[rows]):
             taken[np.where(taken, np.inf, distances).argmin()] = True
         return rows[taken]
 
-    return [*_choose(options, lesson, examples, pick)]
+    return [*_choose(options, context, examples, pick)]
 
 
-def _choose(options: MemoryOptions, lesson: Lesson, examples: Sequence[Example], pick: _Pick) -> Iterator[Example]:
-    labels, chance = np.array([example.label for example in examples]), stream(lesson, "memory")
+def _choose(
+    options: MemoryOptions, context: TrainingContext, examples: Sequence[Example], pick: _Pick
+) -> Iterator[Example]:
+    labels, rng = np.array([example.label for example in examples]), stream(context, "memory")
     for rows in (np.flatnonzero(labels == label) for label in np.unique(labels)):
         by_share = max(1, round(options.memory_share * len(rows))) if options.memory_share else 0
         if count := min(options.memory_shots or by_share, len(rows)):
-            yield from (examples[row] for row in np.sort(pick(rows, count, chance)))
+            yield from (examples[row] for row in np.sort(pick(rows, count, rng)))
 
 
 def memory_tensors(kept: Sequence[Example]) -> Tensors:
@@ -72,7 +74,7 @@ def memory_tensors(kept: Sequence[Example]) -> Tensors:
     }
 
 
-def recall(state: State) -> list[Example]:
+def stored_examples(state: State) -> list[Example]:
     """Every kept example, task by task."""
     return [example for task, learned in enumerate(state.tasks) for example in examples_in(learned.tensors, task)]
 

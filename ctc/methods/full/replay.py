@@ -13,7 +13,7 @@ from ctc.methods.full.replaying import dense_replay, sparse_replay
 from ctc.methods.method import Learned
 from ctc.spec import Count
 from ctc.state import State
-from ctc.training.context import Lesson
+from ctc.training.context import TrainingContext
 from ctc.training.loop import minimise
 
 
@@ -33,13 +33,13 @@ class Options(MemoryOptions):
                 raise CtcError(f"Setting '{name}' does not apply to {self.replay_form} replay. Change replay_form.")
 
 
-def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    tuning = begin(lesson, state)
+def learn(options: Options, context: TrainingContext, state: State) -> Learned:
+    tuning = begin(context, state)
     if options.replay_form == "dense":
-        updates = dense_replay(lesson, tuning.new, tuning.kept, options.replay_every)
+        updates = dense_replay(context, tuning.new, tuning.kept, options.replay_every)
     else:
-        updates = sparse_replay(lesson, tuning.new, tuning.kept, options.replay_interval, options.replay_size)
-    return learned(tuning, minimise(lesson, objective(tuning, updates)), at_random(options, lesson, tuning.new))
+        updates = sparse_replay(context, tuning.new, tuning.kept, options.replay_interval, options.replay_size)
+    return learned(tuning, minimise(context, objective(tuning, updates)), at_random(options, context, tuning.new))
 
 
 REPLAY = variation("Experience replay: kept examples are trained on again.", Options, learn)

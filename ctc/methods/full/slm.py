@@ -15,10 +15,10 @@ from torch.nn.functional import normalize
 
 from ctc.backbones.layout import send
 from ctc.backbones.loading import Checkpoint, open_checkpoint
-from ctc.backbones.substitution import twin
+from ctc.backbones.substitution import substituted
 from ctc.core.validation import CHECKED
 from ctc.data.task import Row
-from ctc.encoder.corpus import Corpus, Rows, draw_batch, passes
+from ctc.encoder.corpus import Corpus, Indices, draw_batch, passes
 from ctc.encoder.features import sentence_vectors
 from ctc.encoder.network import Network, read, readout_width
 from ctc.errors import CtcError
@@ -28,7 +28,15 @@ from ctc.losses import find_loss
 from ctc.methods.method import PROMPT_SETTINGS, Learned, Method
 from ctc.spec import Count, Folder
 from ctc.state import State, Tensors, count_parameters
-from ctc.training.context import Exam, Lesson, Schedule, generator, keeps_best_epoch, stream, validation_score
+from ctc.training.context import (
+    EvaluationContext,
+    Schedule,
+    TrainingContext,
+    generator,
+    keeps_best_epoch,
+    stream,
+    validation_score,
+)
 from ctc.training.loop import Objective, Term, minimise
 
 Queries: TypeAlias = Float[Tensor, "rows groups size"]
@@ -81,21 +89,21 @@ def retrieve(options: Options, queries: Queries, keys: Keys) -> Mix:
     return torch.zeros_like(likeness).scatter(1, nearest, best / best.sum(dim=1, keepdim=True))
 
 
-def train_keys(options: Options, lesson: Lesson, queries: Queries) -> Keys:
-    chance, device, (_, groups, size) = stream(lesson, "hiding"), queries.device, queries.shape
-    fresh = torch.nn.init.orthogonal_(torch.empty(options.slots, groups * size), generator=generator(lesson, "keys"))
+def train_keys(options: Options, context: TrainingContext, queries: Queries) -> Keys:
+    rng, device, (_, groups, size) = stream(context, "hiding"), queries.device, queries.shape
+    fresh = torch.nn.init.orthogonal_(torch.empty(options.slots, groups * size), generator=generator(context, "keys"))
     tensors: Tensors = {"keys": rearrange(fresh, "slots (groups size) -> slots groups size", size=size).to(device)}
 
-    def loss(tensors: Tensors, rows: Rows) -> Float[Tensor, ""]:
+    def loss(tensors: Tensors, rows: Indices) -> Float[Tensor, ""]:
         cosines = _cosines(queries[send(rows, device)], tensors["keys"])
-        hidden = send(chance.random(cosines.shape) < HIDDEN, device)
+        hidden = send(rng.random(cosines.shape) < HIDDEN, device)
         pulled = cosines.detach().masked_fill(hidden, -2).topk(min(PULLED, options.slots), dim=2).indices
         return -cosines.gather(2, pulled).mean()
 
     for epochs, rate in KEY_EPOCHS:
         schedule = replace(SCHEDULE, epochs=epochs, batch_size=KEY_BATCH, warm_up=0)
         goal = Objective(tensors, {"keys": rate}, (Term(lambda rows, number: rows, loss),), stage="keys")
-        tensors = minimise(replace(lesson, schedule=schedule), goal)
+        tensors = minimise(replace(context, schedule=schedule), goal)
     return tensors["keys"]
 
 
@@ -108,7 +116,7 @@ def _updated(
 
 
 def features(
-    network: Network, corpus: Corpus, rows: Rows, slots: Tensors, mix: Float[Tensor, "all slots"]
+    network: Network, corpus: Corpus, rows: Indices, slots: Tensors, mix: Float[Tensor, "all slots"]
 ) -> Float[Tensor, "rows width"]:
     """`mix` covers the whole corpus."""
     adapter, encoder, device = network.backbone.checkpoint.adapter, network.backbone.encoder, network.runtime.device
@@ -120,7 +128,7 @@ def features(
         place, own = adapter.attention_output.format(index), by_row if index == network.depth - 1 else by_token
         parts[place] = partial(_updated, encoder.get_submodule(place), slots["a"][:, index], slots["b"][:, index], own)
     batch = draw_batch(network, corpus, rows)
-    updated = replace(network, backbone=replace(network.backbone, encoder=twin(encoder, {}, parts)))
+    updated = replace(network, backbone=replace(network.backbone, encoder=substituted(encoder, {}, parts)))
     return read(updated, batch.states, batch.layout, None)
 
 
@@ -140,47 +148,51 @@ def _pooled(own: Tensors, others: Sequence[Tensors]) -> Tensors:
     return {**own, **{name: torch.cat([each[name] for each in (*others, own)]) for name in ("keys", "a", "b")}}
 
 
-def start(options: Options, lesson: Lesson, keys: Keys) -> Tensors:
-    network, dim = lesson.network, readout_width(lesson.network)
-    b = torch.randn(options.slots, network.depth, options.rank, dim, generator=generator(lesson, "slots"))
-    head = random_head(len(lesson.task.labels), dim, keys.device, generator=generator(lesson, "head"))
+def start(options: Options, context: TrainingContext, keys: Keys) -> Tensors:
+    network, dim = context.network, readout_width(context.network)
+    b = torch.randn(options.slots, network.depth, options.rank, dim, generator=generator(context, "slots"))
+    head = random_head(len(context.task.labels), dim, keys.device, generator=generator(context, "head"))
     return {"keys": keys, "a": torch.zeros_like(b).to(keys.device), "b": b.to(keys.device), **head_tensors(head)}
 
 
-def learn(options: Options, lesson: Lesson, state: State) -> Learned:
-    network, schedule, train, validation = lesson.network, lesson.schedule, lesson.train, lesson.validation
-    ask = partial(queries_of, options, network, state, length=lesson.max_length, notify=lesson.notify)
-    queries, earlier = ask(train.rows), [] if lesson.task_known else [each.tensors for each in state.tasks]
-    own = start(options, lesson, train_keys(options, lesson, queries))
+def learn(options: Options, context: TrainingContext, state: State) -> Learned:
+    network, schedule, train, validation = context.network, context.schedule, context.train, context.validation
+    ask = partial(queries_of, options, network, state, length=context.max_length, notify=context.notify)
+    queries, earlier = ask(train.rows), [] if context.task_known else [each.tensors for each in state.tasks]
+    own = start(options, context, train_keys(options, context, queries))
     # Without its name, a task is known only by its number of classes, and takes the head of the first with as many.
-    borrowed = next((head_tensors(head_of(e)) for e in earlier if len(e["head.bias"]) == len(lesson.task.labels)), {})
+    borrowed = next((head_tensors(head_of(e)) for e in earlier if len(e["head.bias"]) == len(context.task.labels)), {})
     head_rates = {} if borrowed else dict.fromkeys(("head.weight", "head.bias"), schedule.head_rate)
     rates = {"a": schedule.rate, "b": schedule.rate, **head_rates}
     keys = _pooled(own, earlier)["keys"]
     mix = retrieve(options, queries, keys)
 
-    def loss(tensors: Tensors, rows: Rows) -> Float[Tensor, ""]:
+    def loss(tensors: Tensors, rows: Indices) -> Float[Tensor, ""]:
         scores = logits(head_of(tensors), features(network, train.corpus, rows, _pooled(tensors, earlier), mix))
         return find_loss("loss", schedule.loss)(scores, train.labels[send(rows, mix.device)]).mean()
 
     def validate(held_out_mix: Mix, tensors: Tensors) -> float:
         assert validation
-        scores = _logits(network, validation.corpus, _pooled(tensors, earlier), held_out_mix, lesson.notify)
-        return validation_score(lesson, scores)
+        scores = _logits(network, validation.corpus, _pooled(tensors, earlier), held_out_mix, context.notify)
+        return validation_score(context, scores)
 
     goal = Objective({**own, **borrowed}, rates, (Term(lambda rows, number: rows, loss),))
-    if validation and keeps_best_epoch(lesson):
+    if validation and keeps_best_epoch(context):
         goal = replace(goal, validate=partial(validate, retrieve(options, ask(validation.rows), keys)))
-    trained = minimise(lesson, goal)
+    trained = minimise(context, goal)
     count = count_parameters({name: trained[name] for name in ("keys", *rates)})
     return Learned({**trained, "query_encoder": _fingerprint(network)}, {}, count)
 
 
-def score(options: Options, exam: Exam, state: State) -> Float[Tensor, "rows classes"]:
-    task = state.tasks[exam.index]
-    tensors = _pooled(task.tensors, [each.tensors for each in state.tasks if each is not task and not exam.task_known])
-    queries = queries_of(options, exam.network, state, exam.rows, task.max_length, exam.notify)
-    return _logits(exam.network, exam.corpus, tensors, retrieve(options, queries, tensors["keys"]), exam.notify)
+def score(options: Options, context: EvaluationContext, state: State) -> Float[Tensor, "rows classes"]:
+    task = state.tasks[context.index]
+    tensors = _pooled(
+        task.tensors, [each.tensors for each in state.tasks if each is not task and not context.task_known]
+    )
+    queries = queries_of(options, context.network, state, context.rows, task.max_length, context.notify)
+    return _logits(
+        context.network, context.corpus, tensors, retrieve(options, queries, tensors["keys"]), context.notify
+    )
 
 
 def check(options: Options, backbone: Checkpoint) -> None:

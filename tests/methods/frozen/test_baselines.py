@@ -18,7 +18,7 @@ from ctc.events import ignore
 from ctc.methods.frozen import q_tuning
 from ctc.methods.full import slm
 from ctc.model import recipes
-from ctc.model.model import learn_task, prepare_lesson, task_logits, task_prompt
+from ctc.model.model import learn_task, task_logits, task_prompt, training_context
 from tests.tiny import TUNED, new_model, small, toy_rows, toy_task
 
 STREAM = [toy_task(name, validation=0) for name in ("one", "two", "three", "four")]
@@ -60,8 +60,8 @@ def test_older_prompts_stay_frozen_under_trained_weights_of_rank_one(queued):
 
 
 def test_eviction_keeps_the_queues_main_directions(queued):
-    chance = torch.Generator().manual_seed(0)
-    rows = torch.randn(9, 2, generator=chance) @ torch.randn(2, 8, generator=chance) + 5
+    rng = torch.Generator().manual_seed(0)
+    rows = torch.randn(9, 2, generator=rng) @ torch.randn(2, 8, generator=rng) + 5
     kept, centred = q_tuning.evict(rows[None, None], 2)[0, 0], rows - rows.mean(dim=0)
     assert_close(kept.T @ kept, centred.T @ centred, atol=1e-3, rtol=1e-4)
     assert torch.equal(queued[3].state.shared["queue"][:, :, :3], q_tuning.evict(queued[2].state.shared["queue"], 3))
@@ -69,8 +69,8 @@ def test_eviction_keeps_the_queues_main_directions(queued):
 
 def test_retention_starts_with_eviction_and_pulls_the_prefix_to_the_last_tasks_prediction(queued):
     def goal(model):
-        lesson = prepare_lesson(model, STREAM[3], 64, ignore)
-        return q_tuning.problem(recipes.method_options(model.settings), lesson, model.state)[0].objective
+        context = training_context(model, STREAM[3], 64, ignore)
+        return q_tuning.problem(recipes.method_options(model.settings), context, model.state)[0].objective
 
     def retention(model):
         tensors = {name: tensor.clone().requires_grad_() for name, tensor in goal(model).start.items()}
@@ -90,9 +90,9 @@ def test_retention_starts_with_eviction_and_pulls_the_prefix_to_the_last_tasks_p
 @pytest.mark.parametrize("family", TUNED)
 def test_slm_adds_its_mix_of_low_rank_updates_to_each_attention_output(checkpoint, family):
     model = new_model(checkpoint(family), **small("slm", checkpoint()))
-    lesson, options = prepare_lesson(model, STREAM[0], 64, ignore), recipes.method_options(model.settings)
-    network, corpus, rows = model.network, lesson.train.corpus, np.arange(6)
-    slots, mix = slm.start(options, lesson, torch.ones(4, 4, 8)), torch.rand(len(corpus), 4)
+    context, options = training_context(model, STREAM[0], 64, ignore), recipes.method_options(model.settings)
+    network, corpus, rows = model.network, context.train.corpus, np.arange(6)
+    slots, mix = slm.start(options, context, torch.ones(4, 4, 8)), torch.rand(len(corpus), 4)
     assert_close(slm.features(network, corpus, rows, slots, mix), corpus_features(network, corpus, None, rows=rows))
 
     slots = {**slots, "a": 0.05 * torch.randn_like(slots["a"])}
@@ -115,13 +115,11 @@ def test_slm_trains_only_the_new_tasks_slots_and_tasks_of_one_class_count_share_
 @pytest.mark.unchecked
 def test_slms_keys_learn_their_tasks_queries_and_each_row_retrieves_by_its_own(checkpoint):
     model = new_model(checkpoint(), **small("slm", checkpoint()))
-    options, chance = recipes.method_options(model.settings), torch.Generator().manual_seed(0)
+    options, rng = recipes.method_options(model.settings), torch.Generator().manual_seed(0)
     # A random encoder gives every text much the same query, so these are drawn around two centres.
-    queries = normalize(
-        torch.randn(2, 1, 4, 8, generator=chance) + torch.randn(2, 400, 4, 8, generator=chance) / 2, dim=3
-    )
-    lessons = (prepare_lesson(model, toy_task(name, rows=200), 64, ignore) for name in ("one", "two"))
-    keys = torch.cat([slm.train_keys(options, lesson, own) for lesson, own in zip(lessons, queries, strict=True)])
+    queries = normalize(torch.randn(2, 1, 4, 8, generator=rng) + torch.randn(2, 400, 4, 8, generator=rng) / 2, dim=3)
+    contexts = (training_context(model, toy_task(name, rows=200), 64, ignore) for name in ("one", "two"))
+    keys = torch.cat([slm.train_keys(options, context, own) for context, own in zip(contexts, queries, strict=True)])
     mix = slm.retrieve(options, queries.flatten(0, 1), keys)
     assert ((mix > 0).sum(dim=1) == 4).all()
     assert_close(mix.sum(dim=1), torch.ones(800))

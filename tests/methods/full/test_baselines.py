@@ -19,8 +19,8 @@ from ctc.methods.full.classes import classes_of
 from ctc.methods.full.encoder import WORDS, Example, encode, examples_of, pretrained
 from ctc.methods.full.replaying import Update, dense_replay, sparse_replay
 from ctc.model import recipes
-from ctc.model.model import contested_logits, learn_task, prepare_lesson
-from ctc.training.context import Exam
+from ctc.model.model import all_logits, learn_task, training_context
+from ctc.training.context import EvaluationContext
 from ctc.training.loop import rate_factor, start_training, step
 from tests.tiny import FAMILIES, new_model, small, toy_rows, toy_task
 
@@ -40,21 +40,21 @@ def taught(checkpoint):
 
 
 def first_logits(model):
-    return contested_logits(model, 0, FIRST.test.rows)
+    return all_logits(model, 0, FIRST.test.rows)
 
 
 def first_accuracy(model):
     return float((first_logits(model).argmax(dim=1) == torch.tensor(FIRST.test.labels)).float().mean())
 
 
-def next_lesson(model):
-    return recipes.method_options(model.settings), prepare_lesson(model, SECOND, 64, ignore)
+def next_context(model):
+    return recipes.method_options(model.settings), training_context(model, SECOND, 64, ignore)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_encoder_over_given_weights_matches_transformers_in_values_and_gradients(checkpoint, family):
     model = new_model(checkpoint(family), method="finetune", task_known=True)
-    network, corpus = model.network, prepare_lesson(model, FIRST, 64, ignore).train.corpus
+    network, corpus = model.network, training_context(model, FIRST, 64, ignore).train.corpus
     examples, encoder = examples_of(corpus, 0)[:3], network.backbone.encoder
     tensors = {name: (weight * 1.1).requires_grad_() for name, weight in pretrained(network).items()}
     found = encode(network, tensors, examples, dropout=False)
@@ -93,8 +93,8 @@ def test_a_run_counts_another_tasks_class_as_wrong_and_says_which_way_it_scored(
 
 def test_nothing_in_a_row_gives_an_unknown_task_away(checkpoint, quick, tmp_path):
     pair = toy_task("pair", fields=("left", "right"))
-    lesson = prepare_lesson(new_model(checkpoint(), method="finetune"), pair, 64, ignore)
-    assert lesson.task.templates == ("{left} {right}",)
+    context = training_context(new_model(checkpoint(), method="finetune"), pair, 64, ignore)
+    assert context.task.templates == ("{left} {right}",)
     with pytest.raises(CtcError, match="would give the task away"):
         ctc.learn(tmp_path, toy_rows(), name="a", template="about {1}", settings=quick | {"method": "finetune"})
 
@@ -130,24 +130,24 @@ def numbered(labels, task=0):
 
 
 def test_memory_is_one_in_a_hundred_of_each_class_and_at_least_one(taught):
-    _, lesson = next_lesson(taught("replay", []))
+    _, context = next_context(taught("replay", []))
     examples = numbered([0] * 300 + [1] * 5)
-    assert [each.label for each in memory.at_random(memory.MemoryOptions(), lesson, examples)] == [0, 0, 0, 1]
-    assert len(memory.at_random(memory.MemoryOptions(memory_shots=10), lesson, examples)) == 15
+    assert [each.label for each in memory.at_random(memory.MemoryOptions(), context, examples)] == [0, 0, 0, 1]
+    assert len(memory.at_random(memory.MemoryOptions(memory_shots=10), context, examples)) == 15
 
 
 def test_k_means_keeps_the_middle_of_each_cluster_and_no_row_twice(taught):
-    _, lesson = next_lesson(taught("idbr", []))
+    _, context = next_context(taught("idbr", []))
     options, examples = memory.MemoryOptions(memory_shots=2), numbered([0] * 10)
     points = torch.tensor([0, 1, 2, 3, 4, 100, 101, 102, 103, 104.0])[:, None]
-    assert memory.by_k_means(options, lesson, examples, points) == [examples[2], examples[7]]
-    assert len(set(memory.by_k_means(options, lesson, examples, points * 0))) == 2
+    assert memory.by_k_means(options, context, examples, points) == [examples[2], examples[7]]
+    assert len(set(memory.by_k_means(options, context, examples, points * 0))) == 2
 
 
 def test_dense_and_sparse_replay_come_when_they_should(taught):
-    _, lesson = next_lesson(taught("replay", []))
+    _, context = next_context(taught("replay", []))
     new, kept, rows = numbered([0] * 160, 2), numbered([0] * 40, 0) + numbered([0] * 5, 1), np.arange(16)
-    dense, sparse = dense_replay(lesson, new, kept, 3), sparse_replay(lesson, new, kept, 32, 20)
+    dense, sparse = dense_replay(context, new, kept, 3), sparse_replay(context, new, kept, 32, 20)
     assert [[len(each.examples) for each in dense(rows, number)] for number in range(3)] == [[16], [16], [16, 16, 5]]
     assert np.bincount([example.task for each in dense(rows, 2) for example in each.examples]).tolist() == [16, 5, 16]
     assert [[len(each.examples) for each in sparse(rows, number)] for number in range(2)] == [[16], [16, 20]]
@@ -184,9 +184,9 @@ def test_mbpa_without_local_steps_is_sparse_replay_and_with_them_recalls_more(ta
 
 def test_mbpas_steps_are_gradient_descent_on_the_neighbours_loss_and_the_penalty(taught):
     model = taught("mbpa++", [FIRST], memory_shots=2)
-    options, lesson = mbpa.Options(local_steps=3, local_rate=0.01, local_penalty=9), next_lesson(model)[1]
-    exam = Exam(model.network, 0, (), lesson.train.corpus, False, "cross-entropy", ignore)
-    (classes, trained), kept = classifier.restore(exam, model.state), memory.recall(model.state)
+    options, context = mbpa.Options(local_steps=3, local_rate=0.01, local_penalty=9), next_context(model)[1]
+    context = EvaluationContext(model.network, 0, (), context.train.corpus, False, "cross-entropy", ignore)
+    (classes, trained), kept = classifier.restore(context, model.state), memory.stored_examples(model.state)
     tensors = {name: tensor.clone().requires_grad_() for name, tensor in trained.items()}
     optimiser = torch.optim.SGD(tensors.values(), lr=0.01)
     for _ in range(3):
@@ -195,14 +195,14 @@ def test_mbpas_steps_are_gradient_descent_on_the_neighbours_loss_and_the_penalty
         optimiser.zero_grad()
         (cross_entropy(scores, torch.tensor([each.label for each in kept])) + 9 * penalty).backward()
         optimiser.step()
-    adapted = mbpa.adapt(options, exam, classes, trained, kept)
+    adapted = mbpa.adapt(options, context, classes, trained, kept)
     assert_close(adapted, {name: tensors[name] for name in adapted})
 
 
 def test_idbrs_regulariser_is_zero_on_task_one_and_at_a_tasks_start_and_holds_the_spaces(taught):
     model = taught("idbr", [FIRST])
-    options, lesson = next_lesson(model)
-    tuning, _ = idbr.problem(options, lesson, model.state)
+    options, context = next_context(model)
+    tuning, _ = idbr.problem(options, context, model.state)
     update, before = Update([*tuning.new[:3], *tuning.kept]), idbr.anchors(tuning, model.state)
     spaces = idbr.represent(model.network, tuning.start, update.examples)
     assert idbr.regulariser(options, idbr.anchors(tuning, replace(model.state, tasks=())), spaces + 1, update) == 0
@@ -218,7 +218,7 @@ def test_idbrs_regulariser_is_zero_on_task_one_and_at_a_tasks_start_and_holds_th
 
 def test_idbr_tells_the_order_from_the_generic_space_always_and_the_task_on_replay(taught):
     model = taught("idbr", [FIRST])
-    tuning, goal = idbr.problem(*next_lesson(model), model.state)
+    tuning, goal = idbr.problem(*next_context(model), model.state)
 
     def reached(update):
         tensors = {name: tensor.clone().requires_grad_() for name, tensor in goal.start.items()}
@@ -243,8 +243,8 @@ def test_the_contrastive_loss_sets_each_positive_against_the_negatives_alone():
 
 def test_infocls_slow_copy_follows_without_gradient_and_feeds_a_bounded_queue(taught):
     model = taught("infocl", [], momentum=0.75)
-    options, lesson = next_lesson(model)
-    goal = infocl.fast_slow(options, infocl.opening(lesson, model.state))
+    options, context = next_context(model)
+    goal = infocl.fast_slow(options, infocl.opening(context, model.state))
     trainer, (update,) = start_training(goal, model.network.runtime), goal.updates(np.arange(5), 0)
     step(trainer, update, 0)
     live, queue = trainer.tensors["neck.weight"].detach().clone(), trainer.tensors["queue"]
@@ -260,8 +260,8 @@ def test_infocls_slow_copy_follows_without_gradient_and_feeds_a_bounded_queue(ta
 
 def test_infocls_second_stage_has_a_constant_bank_and_an_attack_that_raises_the_loss(taught, monkeypatch):
     model = taught("infocl", [FIRST], memory_shots=3)
-    options, lesson = next_lesson(model)
-    tuning = infocl.opening(lesson, model.state)
+    options, context = next_context(model)
+    tuning = infocl.opening(context, model.state)
     stage = partial(infocl.current_past, tuning=tuning, trained=tuning.start, chosen=tuning.new[:4])
     goal = stage(options)
     trainer, (update,) = start_training(goal, model.network.runtime), goal.updates(np.arange(10), 0)
