@@ -41,16 +41,11 @@ def backbone(tmp_path_factory, device):
 
 @pytest.fixture
 def report(request, benchmark):
-    """Prints a figure beside its target. A miss is shown, and fails nothing: machines differ."""
+    """Prints a figure at the end of the run. None fails a test, since machines differ."""
 
-    def add(name, value, *, at_least=None, at_most=None):
-        verdict = ""
-        if at_least is not None:
-            verdict = f"target ≥ {at_least}: {'met' if value >= at_least else 'MISSED'}"
-        if at_most is not None:
-            verdict = f"target ≤ {at_most}: {'met' if value <= at_most else 'MISSED'}"
+    def add(name, value):
         benchmark.extra_info[name] = value
-        request.config.stash.setdefault(FINDINGS, []).append(f"{name:<72}{value:>8.2f}  {verdict}")
+        request.config.stash.setdefault(FINDINGS, []).append(f"{name:<72}{value:>8.2f}")
 
     return add
 

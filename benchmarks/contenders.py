@@ -13,17 +13,16 @@ from benchmarks.workload import CLASSES, PROMPT_TOKENS, rows_of
 from ctc.core.quiet import quiet_transformers
 from ctc.data.task import Splits
 from ctc.encoder.runtime import Runtime, autocast
-from ctc.events import ignore
 from ctc.methods.frozen import infocomp, progprompt
-from ctc.model import recipes
-from ctc.model.model import Model, training_context
+from ctc.methods.frozen.factory import bank_problem
+from ctc.model.learning import training_context
+from ctc.model.model import Model
 from ctc.prompts.bank import new_prompt
 from ctc.state import LearnedTask, State
 from ctc.training.loop import start_training, step
 
 Contender = Callable[[int], Tensor]
 
-PROBLEMS = {"infocomp": infocomp.problem, "progprompt": progprompt.problem}
 # InfoComp without its two losses is prompt tuning with 40 tokens.
 NO_LOSSES = {"p_info_weight": 0, "s_info_weight": 0}
 
@@ -39,12 +38,12 @@ def after_tasks(model: Model, splits: Splits, count: int) -> Model:
 
 
 def ctc_step(model: Model, splits: Splits) -> Contender:
-    context = training_context(model, splits, 256, ignore)
-    options = recipes.method_options(model.settings)
+    context = training_context(model, splits)
     # Where a prompt starts cannot change a step's time.
-    options = replace(options, private_start="fresh") if hasattr(options, "private_start") else options
-    problem = PROBLEMS[model.settings.method](options, context, model.state)
-    trainer = start_training(problem.objective, model.network.runtime)
+    objective = bank_problem([replace(part, donor=None) for part in model.plan.bank], context, model.state).objective
+    if model.settings.method == "infocomp":
+        objective = infocomp.with_losses(model.plan.options, context, model.state, objective)
+    trainer = start_training(objective, model.network.runtime)
     return lambda batch: step(trainer, rows_of(batch), batch)
 
 

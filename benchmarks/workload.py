@@ -13,10 +13,10 @@ from transformers import BertConfig, BertForMaskedLM, BertTokenizer
 from ctc.backbones.loading import Backbone, load_backbone, open_checkpoint
 from ctc.core.quiet import quiet_transformers
 from ctc.data.task import Examples, Splits, Task
-from ctc.encoder.runtime import choose_device, choose_runtime
+from ctc.encoder.runtime import choose_device
 from ctc.events import ignore
-from ctc.model import recipes
-from ctc.model.model import Model, assemble_model
+from ctc.model.model import Model, open_model
+from ctc.model.plan import resolve
 from ctc.spec import Settings
 from ctc.state import State
 
@@ -50,10 +50,8 @@ def open_backbone(folder: str, device: str) -> Backbone:
 
 
 def new_model(backbone: Backbone, **values: Any) -> Model:
-    settings = recipes.with_prompts(
-        recipes.with_method(Settings(backbone=backbone.checkpoint.name, **values)), backbone.checkpoint, ignore
-    )
-    return assemble_model(settings, backbone, choose_runtime(settings, backbone.checkpoint.adapter, ignore), State())
+    settings = Settings(backbone=backbone.checkpoint.name, **values)
+    return open_model(settings, resolve(settings, lambda name: backbone.checkpoint), State(), ignore, [backbone])
 
 
 def batches_of_texts(batches: int) -> Splits:

@@ -1,6 +1,6 @@
 """Continual text classification on one frozen encoder.
 
-The names in `__all__` are the public interface. Submodules are not, and may change.
+The public interface is `__all__`, `ctc.events`, `ctc.errors` and `ctc.plugin`. Other submodules may change.
 """
 
 from importlib import import_module
@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from ctc.api.forget import forget
     from ctc.api.info import ModelInfo, info
     from ctc.api.inspect import Inspection, inspect
-    from ctc.api.learn import LearnReport, learn
+    from ctc.api.learn import LearnReport, learn, new_model
     from ctc.api.predict import Prediction, predict
     from ctc.api.run import run
+    from ctc.api.save import save
     from ctc.data.tables.table import Reading
+    from ctc.experiments.report.reporting import Report, report
+    from ctc.experiments.sweep.api import SweepResult, sweep
     from ctc.model.model import Model
     from ctc.spec import ContinualRun, TaskSource
     from ctc.store.folder import load
@@ -32,7 +35,9 @@ __all__ = [
     "ModelInfo",
     "Prediction",
     "Reading",
+    "Report",
     "RunResult",
+    "SweepResult",
     "TaskSource",
     "evaluate",
     "forget",
@@ -40,24 +45,31 @@ __all__ = [
     "inspect",
     "learn",
     "load",
+    "new_model",
     "predict",
+    "report",
     "run",
+    "save",
+    "sweep",
 ]
 
 # Imported on first use, so that `ctc --help` does not wait for torch.
 _HOMES = {
     "api.evaluate": ("Evaluation", "evaluate"),
     "api.forget": ("forget",),
+    "api.info": ("ModelInfo", "info"),
     "api.inspect": ("Inspection", "inspect"),
-    "api.learn": ("LearnReport", "learn"),
-    "model.model": ("Model",),
+    "api.learn": ("LearnReport", "learn", "new_model"),
     "api.predict": ("Prediction", "predict"),
-    "store.results": ("RunResult",),
     "api.run": ("run",),
+    "api.save": ("save",),
+    "data.tables.table": ("Reading",),
+    "experiments.report.reporting": ("Report", "report"),
+    "experiments.sweep.api": ("SweepResult", "sweep"),
+    "model.model": ("Model",),
     "spec": ("ContinualRun", "TaskSource"),
     "store.folder": ("load",),
-    "api.info": ("ModelInfo", "info"),
-    "data.tables.table": ("Reading",),
+    "store.results": ("RunResult",),
 }
 
 

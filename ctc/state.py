@@ -1,11 +1,12 @@
-"""What has been learned so far."""
+"""What has been learned so far, and how to find a task in it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from ctc.data.task import Task
+from ctc.data.task import ALL_TASKS, Task
+from ctc.errors import CtcError, unknown
 
 Tensors = Mapping[str, Tensor]
 
@@ -42,3 +43,29 @@ def stored_bytes(state: State) -> int:
 
 def kept_examples(learned: LearnedTask) -> int:
     return len(learned.tensors.get(KEPT_LABELS, ()))
+
+
+def task_names(state: State) -> list[str]:
+    return [learned.task.name for learned in state.tasks]
+
+
+def _required_names(state: State) -> list[str]:
+    if not state.tasks:
+        raise CtcError("The model has no tasks. Add one with ctc learn.")
+    return task_names(state)
+
+
+def find_task(state: State, name: str | None) -> int:
+    """The named task's place in the model. With no name, that of the only task."""
+    names = _required_names(state)
+    if name is None and len(names) > 1:
+        raise CtcError(f"The model has several tasks. Pass --task with one of: {', '.join(names)}.")
+    if name is not None and name not in names:
+        raise unknown("task", name, names)
+    return 0 if name is None else names.index(name)
+
+
+def find_tasks(state: State, asked: str | Sequence[str] | None) -> list[int | None]:
+    """The tasks that each text is asked about. None stands for whichever it looks like."""
+    known, names = _required_names(state), [asked] if isinstance(asked, str) else list(asked or ())
+    return [find_task(state, name) for name in dict.fromkeys(known if ALL_TASKS in names else names)] or [None]

@@ -63,8 +63,4 @@ def show_evaluation(evaluation: "Evaluation") -> None:
     if evaluation.unseen_labels:
         unseen = ", ".join(evaluation.unseen_labels)
         console.print("", plain(f"The model has never seen these labels, so their rows count as wrong: {unseen}"))
-    console.print(
-        f"\nAccuracy {evaluation.accuracy:.1f} and macro-F1 {evaluation.macro_f1:.1f} on {evaluation.rows:,} rows "
-        f"(majority baseline {evaluation.majority:.1f})",
-        style="bold",
-    )
+    console.print(f"\n{evaluation}", style="bold")

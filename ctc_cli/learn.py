@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ctc.core.units import duration
 from ctc_cli import flags
 from ctc_cli.evaluate import class_table
 from ctc_cli.flags import option
@@ -75,8 +74,7 @@ def learn(
 
 def show_report(report: "LearnReport") -> None:
     console = stdout()
-    learned = f"{len(report.labels)} classes from {report.train_rows:,} rows, in {duration(report.seconds)}"
-    console.print(plain(f"Learned '{report.task}': {learned}."), style="bold", soft_wrap=True)
+    console.print(plain(str(report).partition("\n")[0]), style="bold", soft_wrap=True)
     console.print(f"{report.cut:.1f}% of the texts were cut to {report.max_length} tokens.")
     scored = {name: each for name, each in (("Held out", report.held_out), ("Test", report.test)) if each}
     if not scored:

@@ -14,6 +14,8 @@ from ctc_cli.terminal import plain, stderr, stdout, table
 if TYPE_CHECKING:
     from ctc.experiments.report.tables import Section
 
+_FORMATS = ("terminal", "markdown", "latex", "csv", "html")
+
 
 def report(
     folder: Annotated[
@@ -24,23 +26,20 @@ def report(
     out: Annotated[Path | None, option("Also write every format, and the plots, here.", "DIR")] = None,
 ) -> None:
     """Compare finished runs: the paper's tables, paired t-tests and plots."""
-    from ctc.experiments.report.collecting import collect
-    from ctc.experiments.report.findings import summarise
-    from ctc.experiments.report.reporting import FORMATS, write_report
-    from ctc.experiments.report.studies import sort_into_studies
+    import ctc
     from ctc.experiments.report.tables import section
 
-    if form not in ("terminal", *FORMATS):
-        raise unknown("format", form, ["terminal", *FORMATS])
+    if form not in _FORMATS:
+        raise unknown("format", form, _FORMATS)
     with show_progress(bars_wanted=False) as listener:
-        findings = summarise(sort_into_studies(collect(folder, listener), listener), baseline)
-    written = write_report(findings, out) if out else []
-    if form in FORMATS:
-        # These are files, whatever the terminal's encoding.
-        sys.stdout.buffer.write(FORMATS[form](findings).encode())
-    else:
-        for each in findings:
+        found = ctc.report(folder, baseline=baseline, on_event=listener)
+    written = found.save(out) if out else []
+    if form == "terminal":
+        for each in found._findings:
             _show(section(each))
+    else:
+        # These are files, whatever the terminal's encoding.
+        sys.stdout.buffer.write(getattr(found, f"to_{form}")().encode())
     if written:
         stderr().print(plain(f"Wrote {written[0]} and {len(written) - 1} files beside it."), soft_wrap=True)
 

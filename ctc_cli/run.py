@@ -64,9 +64,8 @@ def run(
 
 
 def show_result(result: "RunResult") -> None:
-    console, spec = stdout(), result.spec
-    heading = f"{spec.method}, {spec.recipe} recipe, {spec.backbone}, seed {spec.seed} ({result.hardware})"
-    console.print(plain(heading), style="bold", soft_wrap=True)
+    console = stdout()
+    console.print(plain(str(result).partition("\n")[0]), style="bold", soft_wrap=True)
     console.print(f"Test rows came {'with' if result.task_known else 'without'} their task's name.")
     # Numbered columns, in as many blocks as it takes, let 15 tasks fit a narrow terminal.
     count = len(result.tasks)

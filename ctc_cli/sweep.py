@@ -1,13 +1,11 @@
 """`ctc sweep`."""
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ctc.core.extras import require_extra
 from ctc.errors import CtcError
 from ctc_cli import flags
 from ctc_cli.flags import option
@@ -16,7 +14,6 @@ from ctc_cli.terminal import plain, stdout, table
 
 if TYPE_CHECKING:
     from ctc.experiments.sweep.checking import Size
-    from ctc.experiments.sweep.sweeping import Executor
     from ctc.spec import ContinualRun
 
 _PART = "A part of the grid"
@@ -56,25 +53,29 @@ def sweep(
         raise CtcError("A sweep needs a folder for its results. Add --out DIR, or --dry-run to see the runs.")
     if tasks and orders:
         raise CtcError("--tasks and --orders both name the tasks. Give only one.")
+    import ctc
     from ctc.core.overrides import gather
-    from ctc.experiments.sweep import grid, sweeping
+    from ctc.experiments.sweep.api import chosen_runs, executor
     from ctc.experiments.sweep.checking import check
-    from ctc.spec import ContinualRun
+    from ctc.experiments.sweep.sweeping import FAILURES
 
-    execute = _executor(ray, cpus, gpus)
-    chosen = [grid.axis(name, _numbers(name, text)) for name, text in (("order", orders), ("seed", seeds)) if text]
-    given = gather(ContinualRun, None, flags.pick(ContinualRun, arguments), pairs or [])
-    runs = grid.expand([*grid.read_axes(file), *chosen, [given]], _parts(methods or ""))
-    sizes = check(runs, here=ray is None)
+    part: dict[str, Any] = {
+        "settings": gather(ctc.ContinualRun, None, flags.pick(ctc.ContinualRun, arguments), pairs or []),
+        "methods": _parts(methods or ""),
+        "orders": _numbers("order", orders) if orders else (),
+        "seeds": _numbers("seed", seeds) if seeds else (),
+    }
     if dry_run or out is None:
-        _show_plan(runs, sizes, out)
+        executor(ray, cpus, gpus)  # For its checks.
+        runs = chosen_runs(file, **part)
+        _show_plan(runs, check(runs, here=ray is None), out)
         return
     with interruptible(f"What was finished is in {out}; the same command resumes."), show_progress() as listener:
-        outcomes = sweeping.sweep(runs, out, execute, keep_models=keep_models, notify=listener)
-    failed = [name for name, outcome in outcomes.items() if isinstance(outcome, sweeping.Failure)]
-    stdout().print(plain(f"{len(runs) - len(failed)} of {len(runs)} runs are finished. Next: ctc report {out}"))
+        swept = ctc.sweep(file, out, **part, ray=ray, cpus=cpus, gpus=gpus, keep_models=keep_models, on_event=listener)
+    done, failed = len(swept.results), len(swept.failures)
+    stdout().print(plain(f"{done} of {done + failed} runs are finished. Next: ctc report {out}"))
     if failed:
-        raise CtcError(f"{len(failed)} failed; {out / sweeping.FAILURES} says why. The same command tries them again.")
+        raise CtcError(f"{failed} failed; {out / FAILURES} says why. The same command tries them again.")
 
 
 def _parts(text: str) -> list[str]:
@@ -85,22 +86,6 @@ def _numbers(name: str, text: str) -> list[int]:
     if not (_parts(text) and all(part.isdecimal() for part in _parts(text))):
         raise CtcError(f"--{name}s takes whole numbers with commas between them, such as 1,2, and not '{text}'.")
     return [int(part) for part in _parts(text)]
-
-
-def _executor(ray: str | None, cpus: int | None, gpus: float | None) -> "Executor":
-    from ctc.experiments.sweep.cluster import Cluster, on_ray
-    from ctc.experiments.sweep.sweeping import in_turn
-
-    if cpus is not None and cpus < 1:
-        raise CtcError("--cpus must be 1 or more.")
-    if gpus is not None and not 0 <= gpus <= 1:
-        raise CtcError("A run uses one GPU at most, so --gpus must lie between 0 and 1.")
-    if ray is None:
-        if gpus is not None:
-            raise CtcError("--gpus shares out a Ray cluster's GPUs. Add --ray, or use --device cuda.")
-        return partial(in_turn, cpus)
-    require_extra("--ray", "ray", "ray")
-    return partial(on_ray, Cluster(ray, cpus or 1, gpus or 0.0))
 
 
 def _show_plan(runs: "Mapping[str, ContinualRun]", sizes: "Mapping[str, Size]", out: Path | None) -> None:

@@ -12,9 +12,7 @@ from ctc.api import learn as learning
 from ctc.core.validation import field_names
 from ctc.experiments.sweep import grid
 from ctc.methods import METHODS
-from ctc.model.model import learn_task
 from tests.command import invoke
-from tests.tiny import new_model, toy_task
 
 ROOT = Path(__file__).parent.parent
 
@@ -50,15 +48,6 @@ def test_the_guides_python_and_config():
     )
 
 
-def test_the_example_method_learns(checkpoint, monkeypatch):
-    names = {}
-    exec(*blocks("docs/extending.md", "python"), names)
-    for module in ("recipes", "model"):
-        monkeypatch.setattr(f"ctc.model.{module}.METHODS", {"warm-start": names["WARM_START"]})
-    model = learn_task(learn_task(new_model(checkpoint(), method="warm-start"), toy_task("one")), toy_task("two"))
-    assert len(model.state.tasks) == 2
-
-
 def test_the_example_grid_has_nine_runs(tmp_path):
     (tmp_path / "grid.toml").write_text(*blocks("docs/experiments.md", "toml"))
     assert len(grid.expand(grid.read_axes(str(tmp_path / "grid.toml")))) == 9
@@ -66,14 +55,14 @@ def test_the_example_grid_has_nine_runs(tmp_path):
 
 def test_the_grid_behind_the_results_has_every_method():
     runs = grid.expand(grid.read_axes(str(ROOT / "benchmarks/methods.toml")))
-    assert {spec.method for spec in runs.values()} == METHODS.keys()
+    assert {spec.method for spec in runs.values()} == METHODS.built_in.keys()
 
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
     names = {
         *field_names(ctc.ContinualRun),
-        *(name for method in METHODS.values() for name in field_names(method.options)),
+        *(name for method in METHODS.built_in.values() for name in field_names(method.options)),
     }
     assert {name for name in names if f"`{name}`" not in page} == set()
 

@@ -5,7 +5,6 @@ import pytest
 
 from ctc import ContinualRun, CtcError
 from ctc.core.overrides import gather
-from ctc.model import recipes
 
 
 def test_it_round_trips_through_toml():
@@ -40,19 +39,6 @@ def test_it_is_frozen_all_the_way_down():
 def test_bad_values_fail_at_construction(values, message):
     with pytest.raises(CtcError, match=message):
         ContinualRun(**values)
-
-
-def test_order_1_under_the_paper_recipe_has_the_papers_sizes():
-    spec = recipes.with_benchmark_sizes(recipes.with_method(ContinualRun(order=1, recipe="paper")))
-    sizes, schedule = recipes.sizes(spec), recipes.schedule(spec, 115_000, 10**7)
-    assert (sizes.train_size, sizes.validation_shots, spec.test_size) == (115_000, 500, 7_600)
-    assert (schedule.epochs, schedule.batch_size, schedule.rate, schedule.head) == (40, 8, 1e-4, "random")
-    assert {"private_length": 35, "shared_length": 5, "old_tasks": "latest"}.items() <= spec.options.items()
-
-
-@pytest.mark.parametrize(("shots", "epochs"), [(20, 300), (200, 150), (1000, 40)])
-def test_the_long_benchmark_has_the_papers_epochs(shots, epochs):
-    assert recipes.schedule(ContinualRun(order=5, recipe="paper", shots=shots), 2 * shots, 100 * shots).epochs == epochs
 
 
 def test_set_overrides_flags_which_override_the_config(tmp_path):

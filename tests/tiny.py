@@ -3,20 +3,21 @@
 import csv
 import random
 import re
+from dataclasses import replace
 
 import torch
 import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from ctc.backbones.loading import load_backbone, open_checkpoint
+import ctc
 from ctc.data.task import Examples, Splits, Task
-from ctc.encoder.runtime import choose_runtime
-from ctc.events import ignore
 from ctc.methods import METHODS
-from ctc.model import recipes
-from ctc.model.model import assemble_model
-from ctc.spec import Settings
-from ctc.state import State
+from ctc.methods.frozen import infocomp
+from ctc.methods.frozen.factory import bank_problem
+from ctc.methods.method import FullModelMethod
+from ctc.model.inference import logits_by_task
+from ctc.model.learning import training_context
+from ctc.prompts.bank import stored_prompt
 
 TOPICS = {
     "fruit": "apple pear plum grape lemon",
@@ -86,11 +87,26 @@ def save_checkpoint(folder, family, *, word_head=True, seed=0):
 
 
 def new_model(backbone, **settings):
-    checkpoint = open_checkpoint(backbone)
-    spec = recipes.with_method(Settings(backbone=backbone, **{"epochs": 2, "device": "cpu", **settings}))
-    spec = recipes.with_prompts(spec, checkpoint, ignore)
-    runtime = choose_runtime(spec, checkpoint.adapter, ignore)
-    return assemble_model(spec, load_backbone(checkpoint, runtime.device), runtime, State())
+    return ctc.new_model({"backbone": backbone, "epochs": 2, "device": "cpu", **settings})
+
+
+def trains_weights(method):
+    return isinstance(METHODS[method], FullModelMethod)
+
+
+def task_prompt(model, task):
+    return stored_prompt(model.plan.bank, model.state, task)
+
+
+def all_logits(model, task, rows):
+    """With those of other tasks' classes, where they compete."""
+    return logits_by_task(model, {task: rows})[task]
+
+
+def infocomp_objective(model, splits, **changes):
+    options, context = replace(model.plan.options, **changes), training_context(model, splits)
+    plain = bank_problem(infocomp.bank(options), context, model.state).objective
+    return infocomp.with_losses(options, context, model.state, plain)
 
 
 def small(method, backbone, **options):
@@ -102,7 +118,7 @@ def small(method, backbone, **options):
         "infocl": {"queue_size": 16},
         "q-tuning": {"queue_capacity": 2, "prompt_length": 3, "prefix_length": 2},
     }
-    rates = {"rate": 3e-3, "head_rate": 2e-2, "batch_size": 16} if METHODS[method].schedule else {}
+    rates = {"rate": 3e-3, "head_rate": 2e-2, "batch_size": 16} if trains_weights(method) else {}
     return {"method": method, "options": own.get(method, {}) | options, **rates}
 
 

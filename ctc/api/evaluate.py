@@ -3,16 +3,23 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from statistics import fmean
+
+from jaxtyping import Float
+from torch import Tensor
 
 from ctc.core.metrics import accuracy
 from ctc.data.sources import as_examples
 from ctc.data.tables.labelled import in_order, read_labelled
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading
-from ctc.data.task import Row, Task
+from ctc.data.task import Task
 from ctc.events import Listener, Notice, ignore
-from ctc.model.model import Model, find_task, task_logits
+from ctc.model.inference import task_logits
+from ctc.model.model import Model
+from ctc.state import find_task
+from ctc.store.folder import as_model
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Confusion:
     rows: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation:
     """Scores are in percent. Macro-F1 is over the labels that occur or are predicted."""
 
@@ -45,6 +52,10 @@ class Evaluation:
     confusions: tuple[Confusion, ...]
     # Labels that the model has never seen. Their rows count as wrong.
     unseen_labels: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        scores = f"Accuracy {self.accuracy:.1f} and macro-F1 {self.macro_f1:.1f}"
+        return f"{scores} on {self.rows:,} rows (majority baseline {self.majority:.1f})"
 
 
 def compare(truth: Sequence[str], predicted: Sequence[str], known: Sequence[str]) -> Evaluation:
@@ -66,8 +77,8 @@ def compare(truth: Sequence[str], predicted: Sequence[str], known: Sequence[str]
     )
 
 
-def judge(model: Model, index: int, rows: Sequence[Row], truth: Sequence[str], notify: Listener) -> Evaluation:
-    task, predicted = model.state.tasks[index].task, task_logits(model, index, rows, notify).argmax(dim=1).tolist()
+def judge(task: Task, logits: Float[Tensor, "rows classes"], truth: Sequence[str], notify: Listener) -> Evaluation:
+    predicted = logits.argmax(dim=1).tolist()
     notice_one_label(task, truth, predicted, notify)
     return compare(truth, [task.labels[number] for number in predicted], task.labels)
 
@@ -78,12 +89,18 @@ def notice_one_label(task: Task, truth: Sequence[object], predicted: Sequence[in
 
 
 def evaluate(
-    model: Model, data: Source, *, task: str | None = None, reading: Reading = AS_FOUND, on_event: Listener = ignore
+    model: Model | str | PathLike[str],
+    data: Source,
+    *,
+    task: str | None = None,
+    reading: Reading = AS_FOUND,
+    on_event: Listener = ignore,
 ) -> Evaluation:
     """Score one task on labelled rows. `task` may be left out if the model has only one."""
+    model = as_model(model, on_event)
     index = find_task(model.state, task)
     known = model.state.tasks[index].task
     table = read_labelled(data, reading, on_event, like=(known.fields, known.label_column))
     numbers = as_examples(table, known.labels).labels
     truth = [known.labels[n] if n >= 0 else label for n, label in zip(numbers, table.labels, strict=True)]
-    return judge(model, index, table.rows, truth, on_event)
+    return judge(known, task_logits(model, index, table.rows, on_event), truth, on_event)

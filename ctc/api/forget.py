@@ -1,29 +1,34 @@
 """Remove a task from a model."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import overload
 
 import torch
 
-from ctc.errors import CtcError
+from ctc.core.registry import require_installed
 from ctc.events import Listener, Notice, ignore
-from ctc.methods import METHODS
-from ctc.model.model import find_task, task_names
-from ctc.spec import Settings
+from ctc.model.learning import without_task
+from ctc.model.model import Model
 from ctc.state import State, count_parameters
 from ctc.store.files import sole_writer
 from ctc.store.folder import read_state, save_state
 from ctc.store.manifest import read_manifest
 
 
-def forget(model: str | PathLike[str], task: str, *, on_event: Listener = ignore) -> None:
-    """Delete the task's own tensors, labels and kept examples. A prompt method's other answers do not change."""
-    folder = Path(model)
-    read_manifest(folder)  # Before the lock, which would make the folder.
-    with sole_writer(folder):
-        manifest, state = read_state(folder, torch.device("cpu"))
-        state = without_task(manifest.settings, state, task)
-        save_state(folder, manifest.settings, manifest.fingerprint, state, None)
+@overload
+def forget(model: Model, task: str, *, on_event: Listener = ...) -> Model: ...
+@overload
+def forget(model: str | PathLike[str], task: str, *, on_event: Listener = ...) -> None: ...
+def forget(model: Model | str | PathLike[str], task: str, *, on_event: Listener = ignore) -> Model | None:
+    """Delete a task's own tensors, labels and kept examples. A prompt method's other answers do not change.
+
+    A folder is changed in place. Given a `Model`, this returns another, without the task.
+    """
+    state = (
+        without_task(model.settings, model.state, task) if isinstance(model, Model) else _in_folder(Path(model), task)
+    )
     if count_parameters(state.shared):
         on_event(
             Notice(
@@ -31,15 +36,14 @@ def forget(model: str | PathLike[str], task: str, *, on_event: Listener = ignore
                 "It is trained vectors and no text. To be rid of that too, learn the other tasks into a new model."
             )
         )
+    return replace(model, state=state) if isinstance(model, Model) else None
 
 
-def without_task(settings: Settings, state: State, name: str) -> State:
-    index = find_task(state, name)
-    later = task_names(state)[index + 1 :]
-    if later and METHODS[settings.method].builds_on_earlier:
-        raise CtcError(
-            f"Under {settings.method}, later tasks ({', '.join(later)}) are scored with what '{name}' learned, "
-            "so it cannot be removed. Forget those first, the newest first."
-        )
-    tasks = state.tasks[:index] + state.tasks[index + 1 :]
-    return State(state.shared, tasks) if tasks else State()
+def _in_folder(folder: Path, task: str) -> State:
+    # Before the lock, which would make the folder.
+    require_installed(read_manifest(folder).plugins, str(folder))
+    with sole_writer(folder):
+        manifest, state = read_state(folder, torch.device("cpu"))
+        state = without_task(manifest.settings, state, task)
+        save_state(folder, manifest.settings, manifest.fingerprint, state, None, manifest.plugins)
+    return state

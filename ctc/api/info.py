@@ -1,4 +1,4 @@
-"""What a model folder holds, without loading its backbone."""
+"""What a model holds, without loading its backbone."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,6 +7,9 @@ from pathlib import Path
 
 import torch
 
+from ctc.core.escaping import printable, shorten
+from ctc.core.units import size
+from ctc.model.model import Model
 from ctc.state import count_bytes, kept_examples
 from ctc.store.folder import read_state
 
@@ -23,7 +26,7 @@ class TaskInfo:
     kept_examples: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ModelInfo:
     method: str
     recipe: str
@@ -34,10 +37,18 @@ class ModelInfo:
     task_known: bool = True
     shared_bytes: int = 0
 
+    def __repr__(self) -> str:
+        tasks = (f"  {task.name} ({size(task.bytes)}): {shorten(', '.join(task.labels), 60)}" for task in self.tasks)
+        return "\n".join(map(printable, [f"{self.method}, {self.recipe} recipe, {self.backbone}", *tasks]))
 
-def info(model: str | PathLike[str]) -> ModelInfo:
-    """Every file is checked on the way, so this also shows that the model is whole."""
-    manifest, state = read_state(Path(model), torch.device("cpu"))
+
+def info(model: Model | str | PathLike[str]) -> ModelInfo:
+    """The model's method, backbone and tasks. Of a folder, every file is checked, so this also shows it to be whole."""
+    if isinstance(model, Model):
+        settings, fingerprint, state = model.settings, model.network.backbone.fingerprint, model.state
+    else:
+        manifest, state = read_state(Path(model), torch.device("cpu"))
+        settings, fingerprint = manifest.settings, manifest.fingerprint
     tasks = tuple(
         TaskInfo(
             name=each.task.name,
@@ -50,12 +61,11 @@ def info(model: str | PathLike[str]) -> ModelInfo:
         )
         for each in state.tasks
     )
-    settings = manifest.settings
     return ModelInfo(
         method=settings.method,
         recipe=settings.recipe,
         backbone=settings.backbone,
-        fingerprint=manifest.fingerprint,
+        fingerprint=fingerprint,
         options=dict(settings.options),
         tasks=tasks,
         task_known=bool(settings.task_known),

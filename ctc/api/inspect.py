@@ -10,7 +10,7 @@ from ctc.data.tables.table import AS_FOUND, Reading
 from ctc.events import Listener, ignore
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Inspection:
     # Those that have both a text and a label.
     rows: int
@@ -21,9 +21,13 @@ class Inspection:
     skipped_rows: tuple[Skipped, ...]
     first_rows: tuple[tuple[str, ...], ...]
 
+    def __repr__(self) -> str:
+        columns = f"Text in {' and '.join(map(repr, self.text_columns))}, label in {self.label_column!r}"
+        return f"{columns}: {self.rows:,} usable rows in {len(self.labels):,} classes; {self.skipped:,} skipped"
+
 
 def inspect(data: Source, *, reading: Reading = AS_FOUND, on_event: Listener = ignore) -> Inspection:
-    """Read `data` as `learn` would. It needs no model, and does not import torch."""
+    """The columns, labels and skipped rows that `learn` would find in `data`. This does not import torch."""
     table = read_labelled(data, reading, on_event)
     counts = Counter(table.labels)
     return Inspection(

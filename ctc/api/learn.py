@@ -1,36 +1,42 @@
-"""Grow a model on disk, one labelled table at a time."""
+"""Grow a model, in a folder or in memory, one labelled table at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, TypedDict, Unpack, overload
 
 from ctc.api.evaluate import Evaluation, judge
-from ctc.api.forget import without_task
-from ctc.backbones.loading import load_backbone, open_checkpoint
-from ctc.core.overrides import gather
+from ctc.backbones.loading import Backbone
+from ctc.core.escaping import printable
+from ctc.core.overrides import merge
+from ctc.core.units import duration
 from ctc.core.validation import parse
 from ctc.data.sources import Parts, check_name, user_splits
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading
 from ctc.data.task import Examples, Splits
-from ctc.encoder.runtime import choose_device, choose_runtime
+from ctc.encoder.runtime import choose_device
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, Progress, TaskStarted, ignore
-from ctc.model import recipes
-from ctc.model.model import Model, answers_alike, assemble_model, count_cut, learn_task, task_names, text_length
-from ctc.spec import MODEL_SETTINGS, Settings
-from ctc.state import State, kept_examples
+from ctc.methods.method import Open
+from ctc.model.inference import answers_alike, corpus_logits, own_classes, task_logits
+from ctc.model.learning import learn_from, training_context, without_task
+from ctc.model.model import Model, open_model
+from ctc.model.options import sizes, with_options
+from ctc.model.plan import resolve, text_length
+from ctc.spec import MODEL_SETTINGS, Settings, located
+from ctc.state import State, kept_examples, task_names
 from ctc.store.files import sole_writer
-from ctc.store.folder import holds_model, read_state, require_same_backbone, save_model
+from ctc.store.folder import holds_model, opener, read_state, require_same_backbone, save_model
+from ctc.training.context import Labelled, TrainingContext
 
 # Several times quicker than BERT-base.
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LearnReport:
     task: str
     labels: tuple[str, ...]
@@ -45,9 +51,47 @@ class LearnReport:
     # Training texts that the model now holds. Only the methods that replay keep any.
     kept_examples: int = 0
 
+    def __repr__(self) -> str:
+        learned = f"{len(self.labels)} classes from {self.train_rows:,} rows, in {duration(self.seconds)}"
+        scores = (f"{name}: {each}" for name, each in (("Held out", self.held_out), ("Test", self.test)) if each)
+        return "\n".join([printable(f"Learned '{self.task}': {learned}."), *scores])
 
+
+@dataclass(frozen=True)
+class _Request:
+    name: str
+    parts: Parts
+    reading: Reading
+    template: str | None
+    replaces: bool
+    notify: Listener
+    started: float
+
+
+class _Keywords(TypedDict, total=False):
+    name: str | None
+    reading: Reading
+    validation: Source | None
+    test: Source | None
+    template: str | None
+    replace: bool
+    settings: Mapping[str, Any] | None
+    on_event: Listener
+
+
+def new_model(settings: Mapping[str, Any] | None = None, *, on_event: Listener = ignore) -> Model:
+    """A model in memory, with no task yet. `settings` takes the keys of docs/settings.md, and holds for every task."""
+    given = merge(Settings, [settings or {}])
+    chosen = _settings("the model", None, given)
+    return replace(open_model(chosen, resolve(chosen), State(), on_event), defaults=given)
+
+
+@overload
+def learn(model: Model, data: Source, **keywords: Unpack[_Keywords]) -> tuple[Model, LearnReport]: ...
+@overload
+def learn(model: str | PathLike[str], data: Source, **keywords: Unpack[_Keywords]) -> LearnReport: ...
 def learn(
-    model: str | PathLike[str],
+    model: Model | str | PathLike[str],
     data: Source,
     *,
     name: str | None = None,
@@ -58,83 +102,127 @@ def learn(
     replace: bool = False,
     settings: Mapping[str, Any] | None = None,
     on_event: Listener = ignore,
-) -> LearnReport:
-    """Add a task to the model in the folder `model`, which is made if need be.
+) -> LearnReport | tuple[Model, LearnReport]:
+    """Add a task to a model, and report how well it was learned.
 
-    `name` defaults to the file's. `settings` takes the keys of docs/settings.md. With `replace`,
-    a task of that name gives way to the new one, once that has been learned.
+    A folder is changed in place, and made if need be. Given a `Model`, this returns another, and then the report.
+    `name` defaults to the file's. `settings` takes the keys of docs/settings.md. With `replace`, a task of that name
+    gives way to the new one, once that has been learned.
     """
-    folder, started = Path(model), perf_counter()
     if name is None and not isinstance(data, str | PathLike):
         raise CtcError("Data that is not a file has no name. Give the task one with name=… or --name.")
     name = check_name(Path(str(data)).stem if name is None else name)
-    given = gather(Settings, None, settings or {}, ())
+    request = _Request(name, Parts(data, validation, test), reading, template, replace, on_event, perf_counter())
+    if isinstance(model, Model):
+        return _in_memory(model, request, merge(Settings, [model.defaults, settings or {}]))
+    return _in_folder(Path(model), request, merge(Settings, [settings or {}]))
+
+
+def _in_folder(folder: Path, request: _Request, given: Mapping[str, Any]) -> LearnReport:
     device = choose_device(parse(Settings, given).device)
     holds_model(folder)  # Refuses a folder of other files, before the lock would add one to it.
     with sole_writer(folder):
         manifest, state = read_state(folder, device) if holds_model(folder) else (None, State())
-        chosen = _settings(folder, manifest.settings if manifest else None, given)
-        if name in task_names(state):
-            if not replace:
-                raise CtcError(f"{folder} already has a task '{name}'. Pass --replace, or another --name.")
-            state = without_task(chosen, state, name)
-        parts, sizes = Parts(data, validation, test), recipes.sizes(chosen)
-        splits = user_splits(name, parts, reading, template, sizes, test_size=None, seed=chosen.seed, notify=on_event)
-        before = _open(chosen, state, splits, on_event)
+        checkpoints, chosen = (
+            opener(folder, manifest),
+            _settings(folder, manifest.settings if manifest else None, given),
+        )
+        before, splits = _prepare(folder, chosen, state, request, checkpoints)
         if manifest:
             require_same_backbone(folder, manifest, before.network.backbone)
-        on_event(TaskStarted(name, 0, 1))
-        after = learn_task(before, splits, on_event)
+        context = _begin(before, splits, request)
+        after = learn_from(before, context)
         save_model(folder, after)
-    if not all(answers_alike(before, after, index) for index in range(len(state.tasks))):
-        on_event(Notice("Earlier tasks share what this one has trained, so their answers may change.", warning=True))
-    return _report(after, splits, started, on_event)
+    return _report(before, after, context, splits, request)
 
 
-def _settings(folder: Path, stored: Settings | None, given: Mapping[str, Any]) -> Settings:
+def _in_memory(model: Model, request: _Request, given: Mapping[str, Any]) -> tuple[Model, LearnReport]:
+    chosen, network = _settings("the model", model.settings, given), model.network
+    _require_unchanged(
+        "the model",
+        {"backbone": model.settings.backbone, "device": network.runtime.device},
+        {"backbone": located(chosen.backbone), "device": choose_device(chosen.device)},
+    )
+    loaded = (network.backbone, *network.others)
+    checkpoints = {each.checkpoint.name: each.checkpoint for each in loaded}
+    before, splits = _prepare(
+        "The model", chosen, model.state, request, lambda name: checkpoints[located(name)], loaded
+    )
+    context = _begin(before, splits, request)
+    after = replace(learn_from(before, context), defaults=model.defaults)
+    return after, _report(before, after, context, splits, request)
+
+
+def _settings(where: Path | str, stored: Settings | None, given: Mapping[str, Any]) -> Settings:
+    """The settings for one more task. Raises `CtcError` if they contradict what all tasks have in common."""
     if stored is None:
-        return recipes.with_method(parse(Settings, {"backbone": DEFAULT_BACKBONE, **given}))
+        return with_options(parse(Settings, {"backbone": DEFAULT_BACKBONE, **given}))
     fixed = {name: getattr(stored, name) for name in MODEL_SETTINGS}
-    _require_unchanged(folder, fixed, given)
+    _require_unchanged(where, fixed, given)
     options = {**stored.options, **given.get("options", {})}
-    chosen = recipes.with_method(parse(Settings, {"backbone": stored.backbone, **given, **fixed, "options": options}))
-    _require_unchanged(folder, stored.options, chosen.options)
+    chosen = with_options(parse(Settings, {"backbone": stored.backbone, **given, **fixed, "options": options}))
+    _require_unchanged(where, stored.options, chosen.options)
     return chosen
 
 
-def _require_unchanged(folder: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+def _require_unchanged(where: Path | str, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
     for name, value in stored.items():
         if asked.get(name, value) != value:
             raise CtcError(
-                f"All tasks of {folder} use {name}={value}, so this one cannot use {asked[name]}. "
-                "Leave the setting out, or learn into a new folder."
+                f"All tasks of {where} use {name}={value}, so this one cannot use {asked[name]}. "
+                "Leave the setting out, or start a new model."
             )
 
 
-def _open(settings: Settings, state: State, splits: Splits, notify: Listener) -> Model:
-    checkpoint = open_checkpoint(settings.backbone)
-    settings = recipes.with_prompts(replace(settings, backbone=checkpoint.name), checkpoint, notify)
-    text_length(settings, checkpoint, splits.task, len(state.tasks))
-    runtime = choose_runtime(settings, checkpoint.adapter, notify)
+def _prepare(
+    where: Path | str,
+    settings: Settings,
+    state: State,
+    request: _Request,
+    checkpoints: Open,
+    loaded: Sequence[Backbone] = (),
+) -> tuple[Model, Splits]:
+    """The model that is to learn, and the task's rows. Whatever can be refused is, before any weights load."""
+    name, notify = request.name, request.notify
+    if name in task_names(state):
+        if not request.replaces:
+            raise CtcError(f"{where} already has a task '{name}'. Pass --replace, or another --name.")
+        state = without_task(settings, state, name)
+    how = (request.reading, request.template, sizes(settings))
+    splits = user_splits(name, request.parts, *how, test_size=None, seed=settings.seed, notify=notify)
+    plan = resolve(settings, checkpoints)
+    for caveat in plan.caveats:
+        notify(caveat)
+    text_length(plan, splits.task, len(state.tasks))
     notify(Progress("loading the backbone", 0, 1))
-    return assemble_model(settings, load_backbone(checkpoint, runtime.device), runtime, state)
+    return open_model(settings, plan, state, notify, loaded), splits
 
 
-def _report(model: Model, splits: Splits, started: float, notify: Listener) -> LearnReport:
-    index, task = len(model.state.tasks) - 1, splits.task
+def _begin(model: Model, splits: Splits, request: _Request) -> TrainingContext:
+    request.notify(TaskStarted(request.name, 0, 1))
+    return training_context(model, splits, request.notify)
 
-    def scored(examples: Examples) -> Evaluation | None:
+
+def _report(before: Model, after: Model, context: TrainingContext, splits: Splits, request: _Request) -> LearnReport:
+    index, task, notify = len(before.state.tasks), context.task, request.notify
+    if not all(answers_alike(before, after, earlier) for earlier in range(index)):
+        notify(Notice("Earlier tasks share what this one has trained, so their answers may change.", warning=True))
+
+    def scored(examples: Examples, encoded: Labelled | None = None) -> Evaluation:
         truth = [task.labels[number] if number >= 0 else "(not in training)" for number in examples.labels]
-        return judge(model, index, examples.rows, truth, notify) if examples else None
+        if encoded is None:
+            return judge(task, task_logits(after, index, examples.rows, notify), truth, notify)
+        logits = corpus_logits(after, index, examples.rows, encoded.corpus, notify)
+        return judge(task, own_classes(after, index, logits), truth, notify)
 
     return LearnReport(
         task=task.name,
         labels=task.labels,
         train_rows=len(splits.train),
-        cut=100 * count_cut(model, index, splits.train.rows) / len(splits.train),
-        max_length=model.state.tasks[index].max_length,
-        held_out=scored(splits.validation),
-        test=scored(splits.test),
-        seconds=perf_counter() - started,
-        kept_examples=kept_examples(model.state.tasks[index]),
+        cut=100 * int(context.train.corpus.cut.sum()) / len(splits.train),
+        max_length=context.max_length,
+        held_out=scored(splits.validation, context.validation) if splits.validation else None,
+        test=scored(splits.test) if splits.test else None,
+        seconds=perf_counter() - request.started,
+        kept_examples=kept_examples(after.state.tasks[index]),
     )

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, islice
+from os import PathLike
 
+from ctc.core.escaping import printable, shorten
 from ctc.data.tables.columns import choose_text, find_column, profile, require_column
 from ctc.data.tables.labelled import named_texts
 from ctc.data.tables.opening import Source, open_table
@@ -12,24 +14,29 @@ from ctc.data.tables.table import AS_FOUND, SAMPLE_ROWS, Line, Reading, Table
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, ignore
 from ctc.model.answering import Answer, Question, answer
-from ctc.model.model import Model, find_task, find_tasks, task_names
-from ctc.model.router import router_of
+from ctc.model.model import Model
+from ctc.state import find_task, find_tasks, task_names
+from ctc.store.folder import as_model
 
 # Rows held at once: enough to sort into batches of like length.
 _CHUNK_ROWS = 512
 _CHUNK_CHARACTERS = 4_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Prediction(Answer):
     # The input row's place from 0, the texts read from it, and all its cells by column.
     index: int
     texts: tuple[str, ...]
     row: Mapping[str, str]
 
+    def __repr__(self) -> str:
+        text = shorten(" | ".join(self.texts), 60)
+        return printable(f"<{self.task}: {self.label} ({self.probabilities[self.label]:.0%}) for {text!r}>")
+
 
 def predict(
-    model: Model,
+    model: Model | str | PathLike[str],
     data: Source,
     *,
     task: str | Sequence[str] | None = None,
@@ -42,7 +49,8 @@ def predict(
     `task` is a name, several, or "all". `task_column` names a task for each row, and a column called
     `task` does so unasked. Otherwise ctc picks each row's task. A string is a path: put texts in a list.
     """
-    usual, router = find_tasks(model.state, task), cache(partial(router_of, model.state))
+    model = as_model(model, on_event)
+    usual = find_tasks(model.state, task)
     known = model.state.tasks if None in usual else [model.state.tasks[index] for index in usual if index is not None]
     expected = [task_column or "task", *(field for each in known for field in each.task.fields)]
     with open_table(data, reading, expected=expected, plain_lines=True) as table:
@@ -56,7 +64,7 @@ def predict(
                 for index, line in enumerate(chunk, start=done)
                 for each in _tasks_of(model, table, line, column) or usual
             ]
-            answers = answer(model, router, [question for _, question, _ in asked])
+            answers = answer(model, [question for _, question, _ in asked])
             for (index, question, row), given in zip(asked, answers, strict=True):
                 yield Prediction(**vars(given), index=index, texts=question.texts, row=row)
             done += len(chunk)
@@ -99,7 +107,7 @@ def _text_columns(
     notify: Listener,
     task: int | None,
 ) -> list[int]:
-    """With no task, the columns of the widest task that the table has them all for."""
+    """The columns that hold the task's texts. With no task, those of the widest one that the table has them for."""
     present = [
         each.task.fields
         for each in model.state.tasks

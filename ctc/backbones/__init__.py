@@ -1,17 +1,13 @@
-"""The adapter registry, keyed by the `model_type` in a checkpoint's config."""
-
-from collections.abc import Mapping
-from types import MappingProxyType
+"""The adapter registry, keyed by the `model_type` in a checkpoint's config. Other families get the generic adapter."""
 
 from ctc.backbones.adapter import Adapter
 from ctc.backbones.bert import BERT, ROBERTA
 from ctc.backbones.deberta import DEBERTA, DEBERTA_V2
-from ctc.backbones.generic import GENERIC
+from ctc.core.registry import Registry
 
-ADAPTERS: Mapping[str, Adapter] = MappingProxyType(
-    {"bert": BERT, "roberta": ROBERTA, "xlm-roberta": ROBERTA, "deberta": DEBERTA, "deberta-v2": DEBERTA_V2}
+ADAPTERS: Registry[Adapter] = Registry(
+    "backbone adapter",
+    "ctc.backbones",
+    {"bert": BERT, "roberta": ROBERTA, "xlm-roberta": ROBERTA, "deberta": DEBERTA, "deberta-v2": DEBERTA_V2},
+    flaw=lambda entry: None if isinstance(entry, Adapter) else "it is no ctc.plugin.Adapter",
 )
-
-
-def adapter_for(model_type: str) -> Adapter:
-    return ADAPTERS.get(model_type, GENERIC)

@@ -1,6 +1,7 @@
 """Checkpoints, opened in two steps: what is cheap to know, then the weights."""
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
@@ -9,8 +10,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from ctc.backbones import adapter_for
+from ctc.backbones import ADAPTERS
 from ctc.backbones.adapter import Adapter, Config, Module
+from ctc.backbones.generic import GENERIC
 from ctc.core.quiet import quiet_transformers
 from ctc.errors import CtcError, first_line
 from ctc.spec import located
@@ -25,6 +27,14 @@ class Checkpoint:
     tokenizer: Any
     adapter: Adapter
 
+    @property
+    def depth(self) -> int:
+        return self.adapter.depth(self.config)
+
+    @property
+    def window(self) -> int:
+        return self.adapter.window(self.config)
+
 
 @dataclass(frozen=True)
 class Backbone:
@@ -35,7 +45,8 @@ class Backbone:
     fingerprint: str
 
 
-def open_checkpoint(name: str) -> Checkpoint:
+def open_checkpoint(name: str, adapters: Mapping[str, Adapter] = ADAPTERS) -> Checkpoint:
+    """The config, tokenizer and adapter of a Hub name or a folder. No weights are read."""
     from transformers import AutoConfig, AutoTokenizer
 
     try:
@@ -49,10 +60,11 @@ def open_checkpoint(name: str) -> Checkpoint:
         raise _unloadable(name, error) from error
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise CtcError(f"Backbone '{name}' has no vocabulary. Save its tokenizer in the same folder.")
-    return Checkpoint(located(name), config, tokenizer, adapter_for(config.model_type))
+    return Checkpoint(located(name), config, tokenizer, adapters.get(config.model_type, GENERIC))
 
 
 def load_backbone(checkpoint: Checkpoint, device: torch.device) -> Backbone:
+    """The frozen weights, on `device`."""
     from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModel, AutoModelForMaskedLM
 
     has_head = type(checkpoint.config) in MODEL_FOR_MASKED_LM_MAPPING
@@ -104,7 +116,7 @@ def _unloadable(name: str, error: Exception) -> CtcError:
 
 
 def _fingerprint(encoder: Module) -> str:
-    """Blind to the weights' names and order, which change between versions of transformers."""
+    """A digest of the weights, blind to their names and order, which change between versions of transformers."""
     weights = (weight for name, weight in encoder.named_parameters() if "pooler" not in name)
     digests = sorted(sha256(weight.detach().contiguous().numpy().data).digest() for weight in weights)
     return sha256(b"".join(digests)).hexdigest()

@@ -1,4 +1,4 @@
-"""An encoder's twin: the same layers over other weights or parts. The original is not touched."""
+"""An encoder's layers over other weights or submodules. The original is not touched."""
 
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -7,21 +7,26 @@ from torch import Tensor, nn
 
 from ctc.backbones.adapter import Module
 
-Part = Callable[[Tensor], Tensor]
+Submodule = Callable[[Tensor], Tensor]
 
 
 class _Standing(nn.Module):
     """A function where a submodule must stand."""
 
-    def __init__(self, function: Part) -> None:
+    def __init__(self, function: Submodule) -> None:
         super().__init__()
         self.forward = function
 
 
 def substituted(
-    module: Module, weights: Mapping[str, Tensor], parts: Mapping[str, Part], *, dropout: bool = False, path: str = ""
+    module: Module,
+    weights: Mapping[str, Tensor],
+    parts: Mapping[str, Submodule],
+    *,
+    dropout: bool = False,
+    path: str = "",
 ) -> Module:
-    """`weights` and `parts` replace parameters and submodules by their full names.
+    """A shallow copy of `module` in which `weights` and `parts` replace parameters and submodules, by full name.
 
     torch.func.functional_call would swap them into the original for a while, which other threads would see.
     """

@@ -3,20 +3,31 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from ctc.data.catalogue import BENCHMARKS, DEMO, ORDERS
+from ctc.data.catalogue import BENCHMARKS, DEMO, LONG_ORDERS, ORDERS
 from ctc.data.loading import load_splits
 from ctc.data.sources import default_name, find_parts, user_splits
+from ctc.data.splits import Sizes
 from ctc.data.tables.table import Reading
 from ctc.data.task import Splits
 from ctc.errors import CtcError, unknown
 from ctc.events import Listener
-from ctc.model import recipes
 from ctc.spec import ContinualRun, TaskSource
 
+PAPER_TRAIN_SIZE = 115_000
+# The middle one of the long benchmark's three sizes.
+LONG_SHOTS = 200
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
 _FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx")
+
+
+def with_benchmark_sizes(spec: ContinualRun) -> ContinualRun:
+    """The spec, with the paper's amount of training data if it names none."""
+    if spec.shots or spec.train_size:
+        return spec
+    return replace(spec, shots=LONG_SHOTS) if spec.order in LONG_ORDERS else replace(spec, train_size=PAPER_TRAIN_SIZE)
 
 
 def task_entries(spec: ContinualRun) -> Sequence[str | TaskSource]:
@@ -49,8 +60,7 @@ def _resolve(entry: str | TaskSource) -> tuple[str, TaskSource | None]:
     return source.name or default_name(place), source
 
 
-def load_task(spec: ContinualRun, name: str, source: TaskSource | None, notify: Listener) -> Splits:
-    sizes = recipes.sizes(spec)
+def load_task(spec: ContinualRun, sizes: Sizes, name: str, source: TaskSource | None, notify: Listener) -> Splits:
     if source is None:
         return load_splits(name, spec.data_dir, sizes, spec.test_size, seed=spec.seed, notify=notify)
     parts, reading = find_parts(source), Reading(text=source.text, label=source.label)

@@ -80,7 +80,7 @@ def user_splits(
     seed: int,
     notify: Listener,
 ) -> Splits:
-    """A run passes `test_size`, and then test rows are held out if there are none."""
+    """The task that the training rows define, and its splits. With `test_size`, test rows are held out if need be."""
     table = read_labelled(parts.train, reading, notify)
     if len(set(table.labels)) < 2:
         raise CtcError(f"Every row of {table.name} has the label '{table.labels[0]}'. A task needs two or more.")
@@ -116,13 +116,13 @@ def user_splits(
 
 
 def as_examples(table: LabelledTable, labels: Sequence[str]) -> Examples:
-    """A label that is not among `labels` becomes -1."""
+    """The table with each label as its place in `labels`, or as -1 if it is not among them."""
     numbers = {label_key(label): number for number, label in enumerate(labels)}
     return Examples(table.rows, tuple(numbers.get(label_key(label), -1) for label in table.labels))
 
 
 def _known_classes(table: LabelledTable, labels: Sequence[str], notify: Listener) -> Examples:
-    """Test rows of other classes count as wrong."""
+    """The table as examples, with a warning of labels that training lacks. Their rows will count as wrong."""
     examples = as_examples(table, labels)
     unseen = in_order(label for label, number in zip(table.labels, examples.labels, strict=True) if number < 0)
     if len(unseen) == len(set(table.labels)):

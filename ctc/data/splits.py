@@ -18,10 +18,11 @@ FEWEST_TO_HOLD_OUT = 4
 
 @dataclass(frozen=True)
 class Sizes:
-    """With `shots`, training is served first. Without, a tenth of each class is held out first."""
+    """How many rows to draw. With `shots`, training is served first. Without, a tenth of each class is held out."""
 
-    shots: int | None
-    train_size: int | None
+    # Training rows a class, or a task. 0 sets no limit.
+    shots: int
+    train_size: int
     validation_shots: int
 
 
@@ -79,7 +80,7 @@ def _draw(pool: Examples, classes: int, sizes: Sizes, stream: np.random.Generato
 
 
 def _repeats_together(pool: Examples, indices: Sequence[int]) -> list[int]:
-    """So that a text that comes many times is held out as a whole, or not at all."""
+    """The indices with equal texts side by side, so that a text is held out with all its repeats or not at all."""
     groups = defaultdict(list)
     for index in indices:
         groups[identity(pool.rows[index])].append(index)

@@ -65,7 +65,7 @@ def for_readout(task: Task, readout: Readout) -> Task:
 
 
 def run_together(task: Task) -> Task:
-    """For a method that is not told the task. Neither a template nor the number of fields may give it away."""
+    """The task with its fields run together, for class-incremental methods: nothing may give the task away."""
     if task.templates and not task.label_words:
         raise CtcError(
             f"The template of '{task.name}' would give the task away, and the method is not to know it. "
@@ -81,6 +81,7 @@ def check_template(template: str, fields: Sequence[str], tokenizer: Any, max_len
 def sequence(
     rows: Sequence[Row], template: str, fields: Sequence[str], tokenizer: Any, max_length: int
 ) -> list[Sequenced]:
+    """Each row as at most `max_length` tokens. Raises `CtcError` for a template that cannot work."""
     pieces = _parse(template, fields, tokenizer)
     room = _room(pieces, template, max_length)
     columns = [
@@ -92,7 +93,7 @@ def sequence(
 
 
 def _trimmed(text: str, max_length: int) -> str:
-    """Without the middle of a huge text, which would be tokenised only to be cut."""
+    """The text, without the middle of a huge one, which would be tokenised only to be cut."""
     end = _CHARACTERS_A_TOKEN * max_length
     text = text.strip()
     return text if len(text) <= 2 * end else f"{text[:end]} {text[-end:]}"
@@ -170,7 +171,7 @@ def _assemble(pieces: Sequence[_Fixed | _Field], texts: Sequence[list[int]], roo
 
 
 def _shares(lengths: Sequence[int], room: int) -> list[int]:
-    """Short fields stay whole, and the long ones divide what is left."""
+    """How many tokens each field keeps. Short fields stay whole, and the long ones divide what is left."""
     shares = list(lengths)
     for rank, index in enumerate(sorted(range(len(lengths)), key=lengths.__getitem__)):
         shares[index] = min(lengths[index], room // (len(lengths) - rank))
@@ -179,5 +180,5 @@ def _shares(lengths: Sequence[int], room: int) -> list[int]:
 
 
 def _both_ends(ids: list[int], size: int) -> list[int]:
-    """A third from the start and the rest from the end, where texts tend to give their verdict."""
+    """`size` tokens: a third from the start and the rest from the end, where texts tend to give their verdict."""
     return ids[: size // 3] + ids[len(ids) - (size - size // 3) :]

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import torch
 from einops import reduce
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -40,8 +40,8 @@ class Corpus:
     readouts: Int[np.ndarray, " texts"]
     overlap: Float[Tensor, "texts pairs"]
     views: int
-    # How many rows lost tokens to the length limit.
-    cut: int
+    # Whether each row lost tokens to the length limit.
+    cut: Bool[np.ndarray, " rows"]
     # What the lower layers made of the first tokens: as many whole texts as the bound allows.
     cache: Float[Tensor, "cached dim"] | None = None
 
@@ -58,9 +58,10 @@ class Batch:
 
 
 def build_corpus(network: Network, task: Task, rows: Sequence[Row], max_length: int) -> Corpus:
+    """The rows, read through the task's templates and cut to `max_length` tokens."""
     tokenizer, device = network.backbone.checkpoint.tokenizer, network.runtime.device
     templates = task.templates
-    ids, shapes, overlaps, cut = [], [], [], 0
+    ids, shapes, overlaps, cut = [], [], [], []
     for start in range(0, len(rows), _TOKENISE_ROWS):
         part = rows[start : start + _TOKENISE_ROWS]
         by_row = [*zip(*(sequence(part, t, task.fields, tokenizer, max_length) for t in templates), strict=True)]
@@ -68,17 +69,24 @@ def build_corpus(network: Network, task: Task, rows: Sequence[Row], max_length: 
         ids.append(np.fromiter(chain.from_iterable(text.ids for text in texts), dtype=np.int32))
         shapes += [(len(text.ids), text.boundary, text.readout) for text in texts]
         overlaps.append(overlap(network, texts))
-        cut += sum(any(text.cut for text in row) for row in by_row)
+        cut += [any(text.cut for text in row) for row in by_row]
     lengths, boundaries, readouts = np.array(shapes, dtype=np.int64).T
     positions = token_positions(lengths)
     tokens = np.stack([np.concatenate(ids), positions >= boundaries.repeat(lengths), positions], dtype=np.int32)
     starts = np.cumsum(lengths) - lengths
     readouts *= network.readout == "mask"
-    return Corpus(send(tokens, device), lengths, starts, readouts, torch.cat(overlaps), len(templates), cut)
+    return Corpus(send(tokens, device), lengths, starts, readouts, torch.cat(overlaps), len(templates), np.array(cut))
+
+
+def subset(corpus: Corpus, rows: Indices) -> Corpus:
+    """The corpus of these rows, which must ascend. It shares the tokens and the cache."""
+    texts = _texts(corpus, rows)
+    by_text = {name: getattr(corpus, name)[texts] for name in ("lengths", "starts", "readouts", "overlap")}
+    return replace(corpus, cut=corpus.cut[rows], **by_text)
 
 
 def with_cache(network: Network, corpus: Corpus, bound: int, notify: Listener) -> Corpus:
-    """Run the lower layers once for as many rows as fit in `bound` bytes."""
+    """The corpus with the lower layers' states of as many rows as fit in `bound` bytes."""
     dim = network.backbone.encoder.config.hidden_size
     ends = np.cumsum(corpus.lengths)[corpus.views - 1 :: corpus.views]
     count = int(np.searchsorted(ends, bound // (4 * dim), side="right"))
@@ -110,7 +118,7 @@ def passes(network: Network, corpus: Corpus, rows: Indices, prompt_length: int =
 def draw_batch(
     network: Network, corpus: Corpus, rows: Indices, prompt_length: int = 0, *, shapes: Shapes = "free"
 ) -> Batch:
-    """`rows` must ascend, which puts the cached ones first."""
+    """The rows' states as they enter the first prompted layer. `rows` must ascend, so that cached ones come first."""
     device, texts = network.runtime.device, _texts(corpus, rows)
     cached = corpus.starts[texts] < (0 if corpus.cache is None else len(corpus.cache))
     parts = []

@@ -53,6 +53,6 @@ def sentence_vectors(
     """The mean state after `depth` layers. Fields are run together, so that they do not give the task away."""
     checkpoint, lower = network.backbone.checkpoint, replace(network, readout="mean", split=0, depth=depth)
     bare = Task("bare", ("text",), (), templates=("{text}",))
-    length = min(max_length, checkpoint.adapter.window(checkpoint.config))
+    length = min(max_length, checkpoint.window)
     corpus = build_corpus(lower, bare, [(" ".join(row),) for row in rows], length)
     return corpus_features(lower, corpus, None, stage=stage, notify=notify)

@@ -27,8 +27,8 @@ class Network:
     # The first layer that a prompt can change. Those below it depend on the text alone.
     split: int
     depth: int
-    # Another frozen encoder, for a method that needs one.
-    second: Backbone | None = None
+    # More frozen encoders, for a method that needs them.
+    others: tuple[Backbone, ...] = ()
 
 
 def added_tokens(network: Network, prompt: Prompt | None) -> int:
@@ -43,7 +43,7 @@ def readout_width(network: Network) -> int:
 def read(
     network: Network, states: Float[Tensor, "text_tokens below"], layout: Layout, prompt: Prompt | None
 ) -> Float[Tensor, "batch width"]:
-    """Run the layers from `network.split` up, on the states that enter it."""
+    """Each text's read-out, from the states that enter layer `network.split`."""
     adapter, encoder = network.backbone.checkpoint.adapter, network.backbone.encoder
     by_layer: list[Tensor | None] = [None] * (network.depth - network.split)
     hidden = states

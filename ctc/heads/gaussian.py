@@ -1,23 +1,15 @@
-"""What is kept of a task's texts: a Gaussian over their mean states. No example can be read from it."""
+"""A Gaussian of low rank plus a sphere, and how typical of it a point is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import TypeAlias
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import normalize
-
-from ctc.data.task import Row
-from ctc.encoder.features import sentence_vectors
-from ctc.encoder.network import Network
-from ctc.events import Listener, ignore
 
 Points: TypeAlias = Float[Tensor, "rows dim"]
 
-# Stored gaussians depend on this length, and on the layer that `points` reads.
-LENGTH = 128
 AXES = 96
 # The share of a covariance that is replaced by a sphere of the same size.
 SHRINKAGE = 0.5
@@ -32,11 +24,6 @@ class Gaussian:
     rest: Float[Tensor, ""]
     # The mean and deviation of the log distance from the centre, for texts that the Gaussian was not fitted to.
     usual: Float[Tensor, "2"]
-
-
-def points(network: Network, rows: Sequence[Row], notify: Listener = ignore) -> Points:
-    """The middle layer's mean state."""
-    return normalize(sentence_vectors(network, (network.depth + 1) // 2, rows, LENGTH, "routing", notify))
 
 
 def fit_gaussian(seen: Points) -> Gaussian:
@@ -62,7 +49,7 @@ def covariance(gaussian: Gaussian) -> Float[Tensor, "dim dim"]:
 
 
 def distances(gaussian: Gaussian, others: Points) -> Float[Tensor, " rows"]:
-    """Squared Mahalanobis distances. The axes are orthogonal, so no matrix is inverted."""
+    """Each point's squared Mahalanobis distance. The axes are orthogonal, so no matrix is inverted."""
     offsets, variances = others - gaussian.centre, gaussian.axes.square().sum(dim=1)
     sphere = gaussian.rest + SHRINKAGE * variances.sum() / len(gaussian.centre)
     along = (offsets @ gaussian.axes.T).square() @ ((1 - SHRINKAGE) / (sphere + (1 - SHRINKAGE) * variances))

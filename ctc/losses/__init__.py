@@ -1,20 +1,26 @@
-"""The loss registry: for each setting that names a loss, the forms it can take."""
+"""The loss registries: for each setting that names a loss, the forms it can take."""
 
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 
 from torch import Tensor
 
+from ctc.core.registry import Registry
 from ctc.errors import look_up
 from ctc.losses import p_info, s_info, task
 
 Loss = Callable[..., Tensor]
 
-LOSSES: Mapping[str, Mapping[str, Loss]] = MappingProxyType(
+
+def _forms(setting: str, pattern: str, built_in: Mapping[str, Loss]) -> Registry[Loss]:
+    return Registry(setting, "ctc.losses", built_in, lambda loss: None if callable(loss) else "no function", pattern)
+
+
+LOSSES: Mapping[str, Registry[Loss]] = MappingProxyType(
     {
-        "loss": {"cross-entropy": task.cross_entropy},
-        "p_info": {"cosine": p_info.cosine, "printed": p_info.printed},
-        "s_info": {"cosine": s_info.cosine, "printed": s_info.printed},
+        "loss": _forms("loss", r"(?![ps]_info\.)(.+)", {"cross-entropy": task.cross_entropy}),
+        "p_info": _forms("p_info", r"p_info\.(.+)", {"cosine": p_info.cosine, "printed": p_info.printed}),
+        "s_info": _forms("s_info", r"s_info\.(.+)", {"cosine": s_info.cosine, "printed": s_info.printed}),
     }
 )
 

@@ -1,26 +1,23 @@
-"""A continual method is a record of functions."""
+"""A continual method is a record of functions. There are two families, each built by a factory of its own."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
 
 from jaxtyping import Float
 from torch import Tensor
 
 from ctc.backbones.loading import Checkpoint
-from ctc.encoder.network import Prompt
-from ctc.spec import Recipe
+from ctc.prompts.bank import Bank
 from ctc.state import State, Tensors
 from ctc.training.context import EvaluationContext, Schedule, TrainingContext
-
-Options = TypeVar("Options")
-
-# These settings belong to the prompts and their fitted head, and to the step that is compiled for them.
-PROMPT_SETTINGS = ("prompts", "prompted_layers", "readout", "head", "compile")
+from ctc.training.loop import Objective
 
 
 @dataclass(frozen=True)
 class Learned:
+    """What learning one task adds to a model."""
+
     # The task's own tensors, among them `head.weight` and `head.bias`.
     own: Tensors
     # The tensors that all tasks share, as they stand after this one.
@@ -31,36 +28,68 @@ class Learned:
 
 
 @dataclass(frozen=True)
-class Method(Generic[Options]):
+class NoOptions:
+    pass
+
+
+# Each of these takes the method's options first.
+Learn: TypeAlias = Callable[[Any, TrainingContext, State], Learned]
+# The logits of the task's classes, then of any other tasks' that compete with them.
+Score: TypeAlias = Callable[[Any, EvaluationContext, State], Float[Tensor, "rows classes"]]
+# The family's plain objective, with the method's own terms and hooks added.
+Extend: TypeAlias = Callable[[Any, TrainingContext, State, Objective], Objective]
+Open: TypeAlias = Callable[[str], Checkpoint]
+
+
+def unextended(options: object, context: TrainingContext, state: State, objective: Objective) -> Objective:
+    return objective
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    # The values that the setting `task_known` may take, the default first, and the settings that are errors.
+    task_known: ClassVar[tuple[bool, ...]]
+    refuses: ClassVar[tuple[str, ...]]
+
+    # These three are for `ctc list`.
     summary: str
-    # For `ctc list`.
     trains: str
     stores: str
-    # A checked dataclass, whose fields are the method's own settings.
-    options: type[Options]
-    learn: Callable[[Options, TrainingContext, State], Learned]
-
-    # The prompt under which task i is scored now.
-    prompt: Callable[[Options, State, int], Prompt | None] = lambda options, state, index: None
-    # The most rows that this prompt can have, known before anything is trained.
-    prompt_length: Callable[[Options, int], int] = lambda options, index: 0
-    # For a method that is no prompt and head: the logits of the task's classes, then of any that compete with them.
-    score: Callable[[Options, EvaluationContext, State], Float[Tensor, "rows classes"]] | None = None
-
-    # The values that the setting `task_known` may take. The first is the default.
-    task_known: tuple[bool, ...] = (True,)
-    # The authors' schedule, in place of the recipe's.
-    schedule: Schedule | None = None
-    # Where a recipe departs from the options' defaults.
-    recipes: Mapping[Recipe, Mapping[str, Any]] = field(default_factory=dict)
-    # Settings that do not apply. The first kind is refused; the second was once accepted, and only warns.
-    refuses: tuple[str, ...] = ()
-    ignores: tuple[str, ...] = ()
-    # The name of a frozen encoder that the method needs beside the backbone.
-    second_encoder: Callable[[Options], str] | None = None
-    # Raises `CtcError` if the method cannot run on this backbone. No weights have loaded yet.
-    check: Callable[[Options, Checkpoint], None] = lambda options, checkpoint: None
+    # A dataclass whose fields are the method's own settings, and where a recipe departs from their defaults.
+    options: type
+    recipes: Mapping[str, Mapping[str, Any]]
+    learn: Learn
+    score: Score
     # Whether later tasks need an earlier one's own tensors, which then cannot be removed.
-    builds_on_earlier: bool = False
-    # Whether `learn` reads the validation rows. If not, they are not encoded for it.
-    validates: bool = True
+    builds_on_earlier: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptMethod(Method):
+    """A task is a prompt and a head on the frozen backbone. These are task-incremental."""
+
+    task_known = (True,)
+    refuses = ()
+
+    bank: Callable[[Any], Bank]
+    # Such a method has no use for a schedule or for validation rows.
+    gradient_free: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class FullModelMethod(Method):
+    """The encoder's weights change. These are class-incremental unless they are told the task."""
+
+    task_known = (False, True)
+    refuses = ("prompts", "prompted_layers", "readout", "head", "compile")
+
+    # The authors', in place of the recipe's.
+    schedule: Schedule
+    # From the options, the backbone and a way to open checkpoints: those that the method needs beside the backbone.
+    other_encoders: Callable[[Any, Checkpoint, Open], Sequence[Checkpoint]]
+
+
+def ignored_settings(method: Method) -> tuple[str, ...]:
+    """Settings that have no effect on the method, and that only warn, since released programs may pass them."""
+    training = ("head", "loss", "epochs", "batch_size", "rate", "head_rate", "decay", "keep", "compile")
+    return training if isinstance(method, PromptMethod) and method.gradient_free else ()

@@ -1,4 +1,4 @@
-"""Linear discriminant analysis over the tasks' gaussians, rebuilt from them whenever a model is used."""
+"""Which task a text belongs to, by linear discriminant analysis over a Gaussian of each task's texts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,16 +6,20 @@ from dataclasses import dataclass
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn.functional import normalize
 
-from ctc.core.seeds import numpy_stream
-from ctc.data.task import Splits
+from ctc.data.task import Row
+from ctc.encoder.features import sentence_vectors
 from ctc.encoder.network import Network
-from ctc.events import Listener, Notice
-from ctc.heads.gaussian import Gaussian, Points, covariance, fit_gaussian, gaussian_of, points, typicality
+from ctc.events import Listener, Notice, ignore
+from ctc.heads.gaussian import Gaussian, Points, covariance, fit_gaussian, gaussian_of, typicality
 from ctc.heads.linear import Head, logits
 from ctc.state import State
+from ctc.training.context import TrainingContext, stream
 
 SAMPLE_ROWS = 256
+# Stored Gaussians depend on this length, and on the layer that `points` reads.
+LENGTH = 128
 # A Gaussian in hundreds of dimensions is far too sure of itself.
 TEMPERATURE = 6.0
 # Two tasks cannot be told apart when this share of one's texts goes to the other.
@@ -32,7 +36,12 @@ class Router:
 class Route:
     task: int
     confidence: float
-    fit: float
+    typicality: float
+
+
+def points(network: Network, rows: Sequence[Row], notify: Listener = ignore) -> Points:
+    """Each row's mean state in the middle layer, at unit length."""
+    return normalize(sentence_vectors(network, (network.depth + 1) // 2, rows, LENGTH, "routing", notify))
 
 
 def build_router(gaussians: Sequence[Gaussian]) -> Router:
@@ -54,21 +63,22 @@ def route(router: Router, where: Points) -> list[Route]:
     return [Route(*each) for each in zip(tasks.tolist(), confidences.tolist(), chosen.tolist(), strict=True)]
 
 
-def learn_gaussian(network: Network, state: State, splits: Splits, seed: int, notify: Listener) -> Gaussian:
-    chosen = numpy_stream(seed, splits.task.name, "routing").permutation(len(splits.train))[:SAMPLE_ROWS]
-    seen = points(network, [splits.train.rows[index] for index in chosen], notify)
+def learn_gaussian(context: TrainingContext, state: State) -> Gaussian:
+    """The Gaussian of a sample of the new task's training texts."""
+    chosen = stream(context, "routing").permutation(len(context.train.rows))[:SAMPLE_ROWS]
+    seen = points(context.network, [context.train.rows[index] for index in chosen], context.notify)
     if state.tasks and len(seen) >= 8:
-        _notice_overlap(state, splits.task.name, seen, notify)
+        _notice_overlap(state, context.task.name, seen, context.notify)
     return fit_gaussian(seen)
 
 
 def _notice_overlap(state: State, name: str, seen: Points, notify: Listener) -> None:
-    """Route half of the new task's texts, knowing the task only from the other half."""
+    """Say so if the new task's texts pass for another's. Half are routed, with the task known from the other half."""
     trial = build_router([*(gaussian_of(each.tensors) for each in state.tasks), fit_gaussian(seen[::2])])
     went = logits(trial.head, seen[1::2]).argmax(dim=1).bincount(minlength=len(trial.gaussians)) / len(seen[1::2])
-    share, twin = went[:-1].max(dim=0)
+    share, nearest = went[:-1].max(dim=0)
     if share >= CONFUSED:
-        other = state.tasks[int(twin)].task.name
+        other = state.tasks[int(nearest)].task.name
         notify(
             Notice(f"{name}: {share:.0%} of its texts pass for those of '{other}', so name the task to predict these.")
         )

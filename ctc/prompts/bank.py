@@ -1,4 +1,12 @@
-"""Prompt banks: make rows, and stack them into one prompt."""
+"""The prompt bank: making, starting, joining and storing a method's prompts.
+
+A method declares its bank as a sequence of parts. A task's prompt is those parts, end to end.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -7,28 +15,91 @@ from torch import Tensor
 
 from ctc.backbones.layout import lay_out
 from ctc.encoder.network import Network, Prompt
+from ctc.state import LearnedTask, State, Tensors
+from ctc.training.context import TrainingContext, generator
 
 
-def new_prompt(network: Network, rows: int, *, generator: torch.Generator) -> Prompt:
-    """Rows that start from random vocabulary tokens, never from a user's text."""
+@dataclass(frozen=True)
+class Part:
+    """`length` prompt vectors, which are trained and stored under `name`."""
+
+    name: str
+    length: int
+    # task: each task has its own. progressive: so too, with the earlier tasks' behind it, frozen.
+    # shared: every task trains the same one on. snapshot: so too, and each task keeps the copy that it ended with.
+    scope: Literal["task", "progressive", "shared", "snapshot"] = "task"
+    # From the new task, the earlier ones and the prompt as it would start: the task whose part to start from, if any.
+    donor: Callable[[TrainingContext, Sequence[LearnedTask], Prompt], LearnedTask | None] | None = None
+    # Names the random stream that a fresh part is drawn from, if not `name`. Equal streams make methods start alike.
+    stream: str = ""
+
+
+Bank: TypeAlias = Sequence[Part]
+# From the tensors in training to the whole prompt.
+Join: TypeAlias = Callable[[Tensors], Prompt]
+
+
+def new_prompt(network: Network, length: int, *, generator: torch.Generator) -> Prompt:
+    """A prompt made from random vocabulary tokens, never from a user's text."""
     words = network.backbone.encoder.get_input_embeddings().weight
     vocabulary = min(len(words), len(network.backbone.checkpoint.tokenizer))
-    ids = torch.randint(vocabulary, (rows,), generator=generator).to(words.device)
+    ids = torch.randint(vocabulary, (length,), generator=generator).to(words.device)
     if network.prompts == "input":
         return words.detach()[None, None, ids]
     keys = _states_entering_prompted_layers(network, ids)
     return torch.stack([keys, torch.zeros_like(keys)], dim=1)
 
 
+def start_parts(bank: Bank, context: TrainingContext, state: State) -> Tensors:
+    """Each part as a new task begins with it: shared, copied from its donor, or fresh."""
+
+    def usual(part: Part) -> Prompt:
+        if part.name in state.shared:
+            return state.shared[part.name]
+        return new_prompt(context.network, part.length, generator=generator(context, part.stream or part.name))
+
+    parts = {part.name: usual(part) for part in bank}
+    whole = joiner(bank, state.tasks)(parts)
+    donors = {p.name: p.donor(context, state.tasks, whole) for p in bank if p.donor and p.length and state.tasks}
+    return parts | {name: donor.tensors[name] for name, donor in donors.items() if donor}
+
+
+def joiner(bank: Bank, earlier: Sequence[LearnedTask]) -> Join:
+    """The function that joins the parts of the task that follows `earlier`."""
+    growing = (part.name for part in bank if part.scope == "progressive" and earlier)
+    frozen = {name: stack(*(task.tensors[name] for task in reversed(earlier))) for name in growing}
+    return partial(_join, tuple(part.name for part in bank), frozen)
+
+
+def own_and_shared(bank: Bank, trained: Tensors) -> tuple[Tensors, Tensors]:
+    """The parts that go into the task's file, and those that go into the shared one."""
+    own = {part.name: trained[part.name] for part in bank if part.scope != "shared"}
+    return own, {part.name: trained[part.name] for part in bank if part.scope in ("shared", "snapshot")}
+
+
+def stored_prompt(bank: Bank, state: State, index: int) -> Prompt | None:
+    """The prompt under which task `index` is scored now. An empty bank gives none."""
+    return joiner(bank, state.tasks[:index])({**state.shared, **state.tasks[index].tensors}) if bank else None
+
+
+def joined_length(bank: Bank, index: int) -> int:
+    """The length of task `index`'s prompt, known before anything is trained."""
+    return sum(part.length * (index + 1 if part.scope == "progressive" else 1) for part in bank)
+
+
 def stack(*prompts: Float[Tensor, "layers parts _length embedding"]) -> Prompt:
     return torch.cat(prompts, dim=2)
+
+
+def _join(names: Sequence[str], frozen: Mapping[str, Tensor], tensors: Tensors) -> Prompt:
+    return stack(*(source[name] for name in names for source in (tensors, frozen) if name in source))
 
 
 def _states_entering_prompted_layers(network: Network, ids: Int[Tensor, " rows"]) -> Float[Tensor, "layers rows dim"]:
     adapter, encoder = network.backbone.checkpoint.adapter, network.backbone.encoder
     if not len(ids):
         return torch.zeros(network.depth - network.split, 0, encoder.config.hidden_size, device=ids.device)
-    # Each token is a text of its own, so that rows differ and no window limits their number.
+    # Each token is a text of its own, so that the vectors differ and no window limits their number.
     layout = lay_out(np.ones(len(ids), dtype=np.int64), np.zeros(len(ids), dtype=np.int64), ids.device)
     states = [adapter.embed(encoder, ids, torch.zeros_like(ids), torch.ones_like(ids))]
     for index in range(network.depth - 1):

@@ -16,10 +16,11 @@ from starlette.requests import ClientDisconnect
 
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
-from ctc.model.model import Model, task_names
+from ctc.model.model import Model
 from ctc.serving import limits, messages
 from ctc.serving.batching import Batcher, QueueFull
-from ctc.serving.served import Served, Stamp, reloaded, serve_model, stamp
+from ctc.serving.served import Stamp, reloaded, stamp
+from ctc.state import task_names
 
 _WATCH_SECONDS = 0.25
 
@@ -28,7 +29,7 @@ _WATCH_SECONDS = 0.25
 class _Live:
     """What changes while the server runs. Only its event loop touches this."""
 
-    served: Served
+    model: Model
     stamp: Stamp
     batcher: Batcher
     reloading: asyncio.Lock
@@ -36,7 +37,7 @@ class _Live:
 
 
 def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, notify: Listener) -> FastAPI:
-    live = _Live(serve_model(model), loaded_at, Batcher(), asyncio.Lock())
+    live = _Live(model, loaded_at, Batcher(), asyncio.Lock())
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -54,7 +55,7 @@ def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, n
 
     @app.get("/tasks", dependencies=guards)
     async def tasks() -> dict[str, list[dict[str, Any]]]:
-        known = (each.task for each in (await _current(live, folder, notify)).model.state.tasks)
+        known = (each.task for each in (await _current(live, folder, notify)).state.tasks)
         return {"tasks": [{"name": task.name, "text_columns": task.fields, "labels": task.labels} for task in known]}
 
     @app.post(
@@ -97,20 +98,20 @@ async def _watch(live: _Live, folder: Path, notify: Listener) -> None:
         await _current(live, folder, notify)
 
 
-async def _current(live: _Live, folder: Path, notify: Listener) -> Served:
-    """Checked for each request too, so that a task can be asked for the moment `ctc learn` has ended."""
+async def _current(live: _Live, folder: Path, notify: Listener) -> Model:
+    """The latest model that loads. Each request checks, so a task can be asked for the moment it is saved."""
     if stamp(folder) != live.stamp:
         async with live.reloading:
             if (latest := stamp(folder)) != live.stamp:
                 try:
-                    live.served = await asyncio.to_thread(reloaded, folder, live.served)
-                    notify(Notice(f"Now serving: {', '.join(task_names(live.served.model.state))}."))
+                    live.model = await asyncio.to_thread(reloaded, folder, live.model)
+                    notify(Notice(f"Now serving: {', '.join(task_names(live.model.state))}."))
                 except Exception as error:  # No state of the folder may stop the server.
                     notify(
                         Notice(f"Still serving the earlier model, as the new one will not load: {error}", warning=True)
                     )
                 live.stamp = latest
-    return live.served
+    return live.model
 
 
 async def _body(request: Request) -> bytes:
@@ -143,9 +144,9 @@ def _parse(body: bytes) -> messages.PredictRequest:
         raise HTTPException(422, f"{place or 'The body'}: {problem['msg']}. See /docs.") from None
 
 
-async def _predict(batcher: Batcher, served: Served, asked: messages.PredictRequest) -> dict[str, Any]:
+async def _predict(batcher: Batcher, model: Model, asked: messages.PredictRequest) -> dict[str, Any]:
     if len(asked.texts or ()) > limits.REQUEST_TEXTS:
         raise HTTPException(413, f"The batch is over the limit of {limits.REQUEST_TEXTS} texts. Split it.")
-    questions = messages.questions_of(served.model.state, messages.rows_of(asked), asked.task)
-    answers = await batcher.ask(served, [question for _, question in questions]) if questions else []
+    questions = messages.questions_of(model.state, messages.rows_of(asked), asked.task)
+    answers = await batcher.ask(model, [question for _, question in questions]) if questions else []
     return messages.response([index for index, _ in questions], answers, asked.flag_below)

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from ctc.model.answering import Answer, Question, answer
-from ctc.model.router import Router
+from ctc.model.model import Model
 from ctc.serving.limits import BATCH_TEXTS, QUEUE_CHARACTERS, QUEUE_TEXTS
-from ctc.serving.served import Served
 
 # Clients that were just answered send again at once. A moment's wait lets them join the next pass.
 _GATHER_SECONDS = 0.001
@@ -24,7 +23,7 @@ class QueueFull(Exception):
 @dataclass(frozen=True)
 class _Job:
     # The model that the request's task names were looked up in, even if a newer one has come since.
-    served: Served
+    model: Model
     questions: Sequence[Question]
     characters: int
     done: asyncio.Future[list[Answer]]
@@ -36,13 +35,13 @@ class Batcher:
         self._texts = self._characters = 0
         self._arrived = asyncio.Event()
 
-    async def ask(self, served: Served, questions: Sequence[Question]) -> list[Answer]:
+    async def ask(self, model: Model, questions: Sequence[Question]) -> list[Answer]:
         characters = sum(len(text) for question in questions for text in question.texts)
         if self._jobs and (
             self._texts + len(questions) > QUEUE_TEXTS or self._characters + characters > QUEUE_CHARACTERS
         ):
             raise QueueFull
-        job = _Job(served, questions, characters, asyncio.get_running_loop().create_future())
+        job = _Job(model, questions, characters, asyncio.get_running_loop().create_future())
         self._jobs.append(job)
         self._texts += len(questions)
         self._characters += characters
@@ -50,7 +49,7 @@ class Batcher:
         return await job.done
 
     async def work(self) -> None:
-        """Runs until cancelled. One thread does all the computing, on one copy of the backbone."""
+        """Answer the queue until cancelled. One thread does all the computing, on one copy of the backbone."""
         with ThreadPoolExecutor(1) as thread:
             while True:
                 await self._arrived.wait()
@@ -76,7 +75,7 @@ class Batcher:
 
     def _take(self) -> list[_Job]:
         jobs, texts = [], 0
-        for job in takewhile(lambda each: each.served is self._jobs[0].served, self._jobs):
+        for job in takewhile(lambda each: each.model is self._jobs[0].model, self._jobs):
             jobs.append(job)
             if (texts := texts + len(job.questions)) >= BATCH_TEXTS:
                 break
@@ -90,10 +89,4 @@ class Batcher:
 
 
 def _answers(jobs: Sequence[_Job]) -> list[Answer]:
-    served = jobs[0].served
-
-    def router() -> Router:
-        assert served.router
-        return served.router
-
-    return answer(served.model, router, [question for job in jobs for question in job.questions])
+    return answer(jobs[0].model, [question for job in jobs for question in job.questions])

@@ -7,8 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ctc.errors import CtcError
 from ctc.model.answering import Answer, Question, as_json
-from ctc.model.model import find_tasks
-from ctc.state import State
+from ctc.state import State, find_tasks
 
 Text = Annotated[str | Annotated[list[str], Field(min_length=1)], Field(description="A text, or a pair task's texts.")]
 Tasks = Annotated[str | list[str] | None, Field(description="A task, several, or 'all'. Left out, ctc picks one.")]
@@ -52,7 +51,7 @@ def rows_of(request: PredictRequest) -> list[Row]:
 
 
 def questions_of(state: State, rows: Sequence[Row], task: str | list[str] | None) -> list[tuple[int, Question]]:
-    """Each with the place of the row that asks it."""
+    """The rows' questions, each with the place of the row that asks it."""
     usual, questions = find_tasks(state, task), []
     for index, row in enumerate(rows):
         texts = (row.text,) if isinstance(row.text, str) else tuple(row.text)
@@ -72,7 +71,7 @@ def response(places: Sequence[int], answers: Sequence[Answer], flag_below: float
 
 
 def request_schema() -> dict[str, Any]:
-    """For OpenAPI. The body is read by hand, to stop at its limit, so FastAPI cannot work this out."""
+    """The request's OpenAPI description. FastAPI cannot derive it, as the body is read by hand to stop at its limit."""
     schema = PredictRequest.model_json_schema()
     row = schema.pop("$defs")["Row"]
     choices = schema["properties"]["texts"]["anyOf"][0]["items"]["anyOf"]

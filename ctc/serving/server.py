@@ -8,9 +8,9 @@ import uvicorn
 
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
-from ctc.model.model import task_names
 from ctc.serving.api import build_app
 from ctc.serving.served import stamp
+from ctc.state import task_names
 from ctc.store.folder import load
 
 TOKEN_VARIABLE = "CTC_TOKEN"
@@ -19,7 +19,7 @@ TOKEN_VARIABLE = "CTC_TOKEN"
 def serve(
     folder: Path, host: str, port: int, *, token: str | None, backbone: str | None, device: str, notify: Listener
 ) -> None:
-    """On SIGTERM or Ctrl-C, the requests in flight are answered first."""
+    """Serve the model in `folder` until SIGTERM or Ctrl-C. The requests in flight are answered first."""
     with _bind(host, port) as listening:
         address, port = listening.getsockname()[:2]
         if warning := exposure(address, token):

@@ -38,9 +38,10 @@ def _sync_folder(folder: Path) -> None:
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
-    """The system drops the lock when its process ends, so a killed writer blocks nobody.
+    """Hold the folder's lock, or raise `CtcError` if another process does. The folder is made if need be.
 
-    A folder that was made here, and that nothing was saved to, is removed again.
+    The system drops the lock when its process ends, so a killed writer blocks nobody. A folder that was made here,
+    and that nothing was saved to, is removed again.
     """
     lock, made = FileLock(folder / LOCK, timeout=0), not folder.exists()
     try:

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
@@ -10,12 +11,16 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from ctc.backbones.loading import Backbone, load_backbone, open_checkpoint
+from ctc.backbones import ADAPTERS
+from ctc.backbones.loading import Backbone, open_checkpoint
+from ctc.core.registry import Plugins, require_installed
 from ctc.core.validation import field_names
-from ctc.encoder.runtime import choose_device, choose_runtime
+from ctc.encoder.runtime import choose_device
 from ctc.errors import CtcError
 from ctc.events import Listener, ignore
-from ctc.model.model import Model, assemble_model
+from ctc.methods.method import Open
+from ctc.model.model import Model, open_model
+from ctc.model.plan import resolve
 from ctc.spec import RUNTIME_SETTINGS, Settings
 from ctc.state import LearnedTask, State, Tensors
 from ctc.store.files import LOCK, PARTIAL, write_atomically
@@ -26,7 +31,7 @@ _TENSOR_FILE = re.compile(rf"([0-9a-f]{{64}})\.safetensors({re.escape(PARTIAL)})
 
 
 def holds_model(folder: Path) -> bool:
-    """False for a folder that a new model may be written to. Anything else is refused."""
+    """True for a model, and false where a new one may be written. Anything else raises `CtcError`."""
     if (folder / MANIFEST).exists():
         return True
     if folder.exists() and not folder.is_dir():
@@ -39,19 +44,21 @@ def holds_model(folder: Path) -> bool:
 
 
 def save_model(folder: Path, model: Model, run: RunResult | None = None) -> None:
-    """The caller holds `sole_writer`."""
+    """Replace what the folder holds with the model. The caller holds `sole_writer`."""
     kept = [name for name in field_names(Settings) if name not in RUNTIME_SETTINGS]
     settings = Settings(**{name: getattr(model.settings, name) for name in kept})
-    save_state(folder, settings, model.network.backbone.fingerprint, model.state, run)
+    save_state(folder, settings, model.network.backbone.fingerprint, model.state, run, model.plan.plugins)
 
 
-def save_state(folder: Path, settings: Settings, fingerprint: str, state: State, run: RunResult | None) -> None:
+def save_state(
+    folder: Path, settings: Settings, fingerprint: str, state: State, run: RunResult | None, plugins: Plugins
+) -> None:
     try:
         entries = tuple(
             TaskEntry(each.task, each.max_length, each.trained_parameters, _write_tensors(folder, each.tensors))
             for each in state.tasks
         )
-        manifest = Manifest(settings, fingerprint, _write_tensors(folder, state.shared), entries, run)
+        manifest = Manifest(settings, fingerprint, _write_tensors(folder, state.shared), entries, run, plugins)
         write_atomically(folder / MANIFEST, encode_manifest(manifest))
     except OSError as error:
         raise CtcError(
@@ -61,7 +68,7 @@ def save_state(folder: Path, settings: Settings, fingerprint: str, state: State,
 
 
 def read_state(folder: Path, device: torch.device) -> tuple[Manifest, State]:
-    """A writer may remove a file that the manifest just read still names. Then the newer one is read."""
+    """The manifest and its tensors, checked. If a writer removes a file meanwhile, its newer model is read."""
     while True:
         manifest = read_manifest(folder)
         try:
@@ -81,12 +88,25 @@ def load(
     """Open a model folder and its backbone. `backbone` says where that now is, if it has moved."""
     folder = Path(model)
     manifest, state = read_state(folder, choose_device(device))
-    checkpoint = open_checkpoint(backbone or manifest.settings.backbone)
-    settings = replace(manifest.settings, backbone=checkpoint.name, device=device)
-    runtime = choose_runtime(settings, checkpoint.adapter, on_event)
-    loaded = load_backbone(checkpoint, runtime.device)
-    require_same_backbone(folder, manifest, loaded)
-    return assemble_model(settings, loaded, runtime, state)
+    settings = replace(manifest.settings, backbone=backbone or manifest.settings.backbone, device=device)
+    loaded = open_model(settings, resolve(settings, opener(folder, manifest)), state, on_event)
+    require_same_backbone(folder, manifest, loaded.network.backbone)
+    return replace(loaded, defaults={"device": device})
+
+
+def as_model(model: Model | str | PathLike[str], notify: Listener) -> Model:
+    return model if isinstance(model, Model) else load(model, on_event=notify)
+
+
+def opener(folder: Path, manifest: Manifest | None) -> Open:
+    """How to open the checkpoints of the model in `folder`. Raises `CtcError` if it needs a plug-in that is gone.
+
+    An adapter that was installed after the model was made is not used for it, as it could change the answers.
+    """
+    if manifest is None:
+        return open_checkpoint
+    require_installed(manifest.plugins, str(folder))
+    return partial(open_checkpoint, adapters=ADAPTERS.limited_to(manifest.plugins))
 
 
 def require_same_backbone(folder: Path, manifest: Manifest, backbone: Backbone) -> None:

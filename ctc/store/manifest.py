@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
+from ctc.core.registry import Plugins
 from ctc.core.validation import to_plain
 from ctc.data.task import Task
 from ctc.errors import CtcError, first_line
@@ -38,10 +39,14 @@ class Manifest:
     tasks: tuple[TaskEntry, ...]
     # The run that made the model, as far as it has come.
     run: RunResult | None = None
+    # What the model needs of other packages. These are names to check, and never code to import.
+    plugins: Plugins = field(default_factory=dict)
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
     body = {"format": FORMAT, **to_plain(manifest)}
+    if not manifest.plugins:
+        del body["plugins"]
     return json.dumps({**body, "checksum": _checksum(body)}, indent=2).encode() + b"\n"
 
 
@@ -65,7 +70,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def _from_format_1(body: Mapping[str, Any]) -> dict[str, Any]:
-    """Every method of format 1 was told the task."""
+    """The body as format 2 has it. Every method of format 1 was told the task."""
     run = body["run"] and {**body["run"], "spec": {**body["run"]["spec"], "task_known": True}}
     return {**body, "settings": {**body["settings"], "task_known": True}, "run": run}
 

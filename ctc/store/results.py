@@ -2,14 +2,16 @@
 
 import json
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 
 from pydantic import TypeAdapter
 
 from ctc.core import metrics
+from ctc.core.escaping import printable
 from ctc.core.extras import DISTRIBUTION
+from ctc.core.units import duration
 from ctc.core.validation import to_plain
 from ctc.spec import ContinualRun
 
@@ -43,8 +45,10 @@ class WithoutNames:
     average: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RunResult:
+    """A run's scores and costs, with the settings and versions that would repeat it."""
+
     spec: ContinualRun
     # Row i: the scores of tasks 0…i after task i, in percent.
     scores: tuple[tuple[float, ...], ...]
@@ -83,6 +87,16 @@ class RunResult:
     def stored_bytes(self) -> int | None:
         return self.reports[-1].stored_bytes
 
+    def __repr__(self) -> str:
+        spec, width = self.spec, max(map(len, self.tasks), default=0)
+        lines = [f"{spec.method}, {spec.recipe} recipe, {spec.backbone}, seed {spec.seed} ({self.hardware})"]
+        if self.scores:
+            lines += [
+                f"  {name:<{width}}  {score:5.1f}" for name, score in zip(self.tasks, self.scores[-1], strict=True)
+            ]
+            lines += [f"Average {self.average:.1f}, forgetting {self.forgetting:.1f}, in {duration(self.seconds)}"]
+        return "\n".join(map(printable, lines))
+
     def to_json(self) -> str:
         derived = ("tasks", "task_known", "average", "forgetting", "backward_transfer", "seconds", "stored_bytes")
         return json.dumps({**{name: getattr(self, name) for name in derived}, **to_plain(self)})
@@ -98,8 +112,8 @@ def parse_result(content: bytes) -> RunResult:
     return result
 
 
-def library_versions() -> dict[str, str]:
-    names = (DISTRIBUTION, "torch", "transformers", "tokenizers", "datasets", "numpy")
+def library_versions(plugin_packages: Iterable[str]) -> dict[str, str]:
+    names = (DISTRIBUTION, "torch", "transformers", "tokenizers", "datasets", "numpy", *plugin_packages)
     return {"python": platform.python_version(), **{name: _version(name) for name in names}}
 
 

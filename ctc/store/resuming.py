@@ -8,19 +8,18 @@ from ctc.data.task import Splits, digest
 from ctc.errors import CtcError
 from ctc.spec import RUNTIME_SETTINGS, ContinualRun
 from ctc.store.folder import holds_model
-from ctc.store.manifest import read_manifest
+from ctc.store.manifest import Manifest, read_manifest
 from ctc.store.results import RunResult
 
 _FIX = "Choose another --out, or delete the folder to start again."
 
 
-def saved_run(folder: Path) -> RunResult | None:
-    if not holds_model(folder):
-        return None
-    saved = read_manifest(folder).run
-    if saved is None:
+def begun_run(folder: Path) -> Manifest | None:
+    """The manifest of the run in the folder, or None if it is free. Anything else raises `CtcError`."""
+    manifest = read_manifest(folder) if holds_model(folder) else None
+    if manifest and manifest.run is None:
         raise CtcError(f"{folder} holds a model that is not the work of one run. Choose another --out.")
-    return saved
+    return manifest
 
 
 def require_same_spec(folder: Path, saved: ContinualRun, asked: ContinualRun) -> None:

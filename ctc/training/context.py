@@ -14,13 +14,13 @@ from ctc.data.task import Row, Task
 from ctc.encoder.corpus import Corpus
 from ctc.encoder.network import Network
 from ctc.events import Listener
+from ctc.losses import Loss
 from ctc.spec import Decay, HeadKind, Keep
 
 
 @dataclass(frozen=True)
 class Schedule:
     head: HeadKind
-    loss: str
     epochs: int
     batch_size: int
     rate: float
@@ -41,11 +41,15 @@ class Labelled:
 
 @dataclass(frozen=True)
 class TrainingContext:
+    """One task's rows, encoded, and how to train on them."""
+
     network: Network
     task: Task
     train: Labelled
     validation: Labelled | None
     schedule: Schedule
+    # From logits and labels to a value for each row.
+    loss: Loss
     seed: int
     task_known: bool
     max_length: int
@@ -62,7 +66,7 @@ class EvaluationContext:
     corpus: Corpus
     task_known: bool
     # For a method that trains as it answers.
-    loss: str
+    loss: Loss
     notify: Listener
 
 
@@ -76,8 +80,10 @@ def validation_score(context: TrainingContext, scores: Float[Tensor, "rows class
 
 
 def generator(context: TrainingContext, purpose: str) -> torch.Generator:
+    """Torch's random stream for this seed, task and purpose."""
     return torch_stream(context.seed, context.task.name, purpose)
 
 
 def stream(context: TrainingContext, purpose: str) -> np.random.Generator:
+    """NumPy's random stream for this seed, task and purpose."""
     return numpy_stream(context.seed, context.task.name, purpose)

@@ -1,4 +1,4 @@
-"""Gradients as named tensors, for objectives that steer them."""
+"""Gradients as named tensors, for objectives that transform them."""
 
 import torch
 from jaxtyping import Float
@@ -8,7 +8,7 @@ from ctc.state import Tensors
 
 
 def gradients_of(loss: Float[Tensor, ""], tensors: Tensors) -> Tensors:
-    """For those tensors that the loss depends on."""
+    """The loss's gradient for each of the tensors that it depends on."""
     slopes = torch.autograd.grad(loss, [*tensors.values()], allow_unused=True)
     return {name: slope for name, slope in zip(tensors, slopes, strict=True) if slope is not None}
 

@@ -28,7 +28,7 @@ TermLoss = Callable[[Tensors, Any], Tensor]
 
 @dataclass(frozen=True)
 class Term:
-    """One summand of the loss. `inputs` runs on the host; `loss` is pure, and may be compiled."""
+    """One summand of the loss. `inputs` runs on the host. `loss(tensors, inputs)` is pure, and may be compiled."""
 
     # From an update, which is a batch's rows unless the objective says otherwise, and the batch's number.
     # None leaves the term out of that update.
@@ -38,6 +38,8 @@ class Term:
 
 @dataclass(frozen=True)
 class Objective:
+    """What to minimise: the sum of the terms, over named tensors that begin as `start`."""
+
     start: Tensors
     # A tensor with no rate gets no gradient.
     rates: Mapping[str, float]
@@ -45,7 +47,7 @@ class Objective:
     # Higher is better. Without it, the last epoch is kept.
     validate: Callable[[Tensors], float] | None = None
     stage: str = TRAINING
-    # How many rows an epoch has, if they are not the context's training rows.
+    # How many rows an epoch has, if they are not the task's training rows.
     rows: int | None = None
     # From a batch's rows and number, the updates to make in its place.
     updates: Callable[[Indices, int], Sequence[Any]] = lambda rows, number: (rows,)
@@ -84,7 +86,7 @@ def start_training(objective: Objective, runtime: Runtime, weight_decay: float =
 
 
 def step(trainer: Trainer, update: Any, number: int, rate_factor: float = 1.0) -> Tensor:
-    """One update. The loss stays on the device, so the host never waits for it."""
+    """Make one update, and give its loss. That stays on the device, so the host never waits for it."""
     objective, tensors = trainer.objective, trainer.tensors
     for group in trainer.optimiser.param_groups:
         group["lr"] = group["full_rate"] * rate_factor
@@ -106,7 +108,7 @@ def step(trainer: Trainer, update: Any, number: int, rate_factor: float = 1.0) -
 
 
 def minimise(context: TrainingContext, objective: Objective) -> Tensors:
-    """The tensors of the epoch that validates best. The later one wins a tie."""
+    """Train on the context's schedule, and give the tensors of the epoch that validates best, or of the last."""
     schedule, runtime = context.schedule, context.network.runtime
     trainer, order = start_training(objective, runtime, schedule.weight_decay), stream(context, "order")
     best, best_score = objective.start, -math.inf
@@ -146,7 +148,7 @@ def rate_factor(schedule: Schedule, number: int, steps: int) -> float:
 
 @contextmanager
 def _seeded_dropout(context: TrainingContext, stage: str) -> Iterator[None]:
-    """Dropout takes no generator, so the global one is borrowed, and given back as it was."""
+    """Seed the global generator for this task and stage, and restore it afterwards. Dropout takes no other."""
     device = context.network.runtime.device
     kind = "cuda" if device.type == "cpu" else device.type
     with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=kind):

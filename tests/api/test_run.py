@@ -10,7 +10,7 @@ import torch
 import ctc
 from ctc.api import run as running
 from ctc.events import Notice, Progress, TaskStarted
-from ctc.model.model import task_logits
+from ctc.model.inference import task_logits
 from ctc.store.folder import load
 from ctc.store.manifest import MANIFEST, read_manifest
 
@@ -74,7 +74,7 @@ def test_a_model_gives_the_same_logits_in_a_new_process(spec, tmp_path, monkeypa
     monkeypatch.setattr(running, "save_model", lambda *given: (models.append(given[1]), save(*given)))
     ctc.run(spec, out=tmp_path)
     script = (
-        "import pathlib, sys, torch; from ctc.model.model import task_logits; from ctc.store.folder import load;"
+        "import pathlib, sys, torch; from ctc.model.inference import task_logits; from ctc.store.folder import load;"
         "torch.set_num_threads(1);"
         f"print(task_logits(load(pathlib.Path(sys.argv[1]), device='cpu'), 1, {rows}).tolist())"
     )
@@ -90,7 +90,7 @@ def test_a_loss_that_is_not_finite_leaves_the_finished_tasks(spec, tmp_path):
 
 def test_a_model_that_predicts_one_class_gets_a_warning(spec, monkeypatch):
     events = []
-    monkeypatch.setattr(running, "all_logits", lambda model, index, rows, notify: torch.eye(2)[[1] * len(rows)])
+    monkeypatch.setattr(running, "logits_by_task", lambda model, asked, notify: {0: torch.eye(2)[[1] * len(asked[0])]})
     ctc.run(replace(spec, tasks=("reviews",)), on_event=events.append)
     assert Notice("reviews: the model predicts 'positive' for every row.", warning=True) in events
 

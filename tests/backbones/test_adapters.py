@@ -105,7 +105,7 @@ def packed(network, corpus, prompt, shapes="free"):
 
 
 def test_every_registered_family_has_a_test_checkpoint():
-    assert set(ADAPTERS) == {FAMILIES[name][0] for name in TUNED}
+    assert set(ADAPTERS.built_in) == {FAMILIES[name][0] for name in TUNED}
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -127,7 +127,7 @@ def test_without_a_prompt_each_readout_equals_transformers_at_the_full_window(ch
     network = new_model(checkpoint(family), readout=readout).network
     known = network.backbone.checkpoint
     corpus = corpus_of(network, OVER_LONG, known.adapter.window(known.config))
-    assert corpus.cut == 1
+    assert corpus.cut.tolist() == [False, False, False, True]
     assert_close(packed(network, corpus, None), reference(network, corpus, None), **CLOSE)
 
 

@@ -8,7 +8,6 @@ import pytest
 import torch
 import transformers
 
-from ctc.api import run as running
 from ctc.store.manifest import read_manifest
 from tests.command import invoke, spawn
 from tests.tiny import tokenizer
@@ -54,7 +53,7 @@ def refused(capsys, checkpoint, monkeypatch):
     """Runs the command, which must fail before any weights load, and gives its message."""
 
     def message(*arguments):
-        monkeypatch.setattr(running, "load_backbone", lambda *given: pytest.fail("weights were loaded"))
+        monkeypatch.setattr("ctc.model.model.load_backbone", lambda *given: pytest.fail("weights were loaded"))
         outcome = invoke(capsys, "run", "--backbone", checkpoint(), *arguments)
         assert (outcome.code, outcome.out) == (1, "")
         return outcome.err

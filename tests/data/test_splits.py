@@ -28,28 +28,28 @@ def overlap(splits):
 
 
 def test_a_seed_decides_the_sample():
-    first, again, other = (draw(pool(50, 50), Sizes(5, None, 5), seed=seed) for seed in (0, 0, 1))
+    first, again, other = (draw(pool(50, 50), Sizes(5, 0, 5), seed=seed) for seed in (0, 0, 1))
     assert first == again != other
     assert Counter(first.train.labels) == Counter(first.validation.labels) == {0: 5, 1: 5}
 
 
 def test_a_short_class_gives_what_it_has_and_says_so():
     events = []
-    splits = draw(pool(50, 3), Sizes(10, None, 10), notify=events.append)
+    splits = draw(pool(50, 3), Sizes(10, 0, 10), notify=events.append)
     assert Counter(splits.train.labels) == {0: 10, 1: 3}
     assert "rare (3)" in events[0].text
 
 
 def test_a_total_size_keeps_the_proportions():
-    assert Counter(draw(pool(900, 100), Sizes(None, 200, 5)).train.labels) == {0: 180, 1: 20}
+    assert Counter(draw(pool(900, 100), Sizes(0, 200, 5)).train.labels) == {0: 180, 1: 20}
 
 
 def test_a_whole_pool_holds_out_a_tenth():
-    splits = draw(pool(100, 1), Sizes(None, None, 500))
+    splits = draw(pool(100, 1), Sizes(0, 0, 500))
     assert (Counter(splits.train.labels), Counter(splits.validation.labels)) == ({0: 90, 1: 1}, {0: 10})
 
 
-@pytest.mark.parametrize("sizes", [Sizes(10, None, 50), Sizes(None, 20, 50), Sizes(None, None, 50)])
+@pytest.mark.parametrize("sizes", [Sizes(10, 0, 50), Sizes(0, 20, 50), Sizes(0, 0, 50)])
 def test_repeated_texts_stay_on_one_side(sizes):
     base = pool(30, 30)
     splits = draw(Examples(base.rows * 2, base.labels * 2), sizes, test=Examples(base.rows[::7], base.labels[::7]))
@@ -58,7 +58,7 @@ def test_repeated_texts_stay_on_one_side(sizes):
 
 @pytest.mark.parametrize("name", DEMO)
 def test_the_demo_loads(name):
-    splits = load_splits(name, None, Sizes(None, None, 500), 7600, seed=0, notify=ignore)
+    splits = load_splits(name, None, Sizes(0, 0, 500), 7600, seed=0, notify=ignore)
     assert set(splits.train.labels) == set(splits.test.labels) == set(range(len(splits.task.labels)))
     assert not overlap(splits)
 
@@ -74,7 +74,7 @@ def fake_rte(part, labels=(0, 1)):
 
 
 def load(name, folder):
-    return load_splits(name, folder and str(folder), Sizes(5, None, 5), 10, seed=0, notify=ignore)
+    return load_splits(name, folder and str(folder), Sizes(5, 0, 5), 10, seed=0, notify=ignore)
 
 
 def test_the_hub_and_a_folder_give_the_same_splits(tmp_path, monkeypatch):
@@ -104,7 +104,7 @@ def test_hidden_test_labels_are_refused(tmp_path):
 @pytest.mark.real
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_every_benchmark_task_loads(data_dir, name):
-    splits = load_splits(name, str(data_dir / "benchmark"), Sizes(8, None, 4), 50, seed=0, notify=ignore)
+    splits = load_splits(name, str(data_dir / "benchmark"), Sizes(8, 0, 4), 50, seed=0, notify=ignore)
     assert Counter(splits.train.labels) == dict.fromkeys(range(len(splits.task.labels)), 8)
     assert len(splits.test) == 50
     assert not overlap(splits)

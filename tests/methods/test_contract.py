@@ -9,14 +9,24 @@ import torch
 
 import ctc
 from ctc import CtcError
-from ctc.events import TaskStarted, ignore
+from ctc.events import TaskStarted
 from ctc.methods import METHODS
-from ctc.methods.frozen import infocomp
-from ctc.model import recipes
-from ctc.model.model import answers_alike, learn_task, task_logits, task_prompt, training_context
+from ctc.model.inference import answers_alike, task_logits
+from ctc.model.learning import learn_task
+from ctc.prompts.bank import joined_length
 from ctc.store.folder import load, save_model
 from ctc.store.manifest import read_manifest
-from tests.tiny import FAMILIES, new_model, small, toy_rows, toy_stream, toy_task
+from tests.tiny import (
+    FAMILIES,
+    infocomp_objective,
+    new_model,
+    small,
+    task_prompt,
+    toy_rows,
+    toy_stream,
+    toy_task,
+    trains_weights,
+)
 
 RECIPES = ["fast", "paper"]
 
@@ -32,12 +42,13 @@ def accuracy(model, index, splits):
 
 @pytest.mark.unchecked
 @pytest.mark.parametrize(
-    ("method", "recipe"), [(name, r) for name in METHODS for r in (["fast"] if METHODS[name].schedule else RECIPES)]
+    ("method", "recipe"),
+    [(name, r) for name in METHODS.built_in for r in (["fast"] if trains_weights(name) else RECIPES)],
 )
 def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_path, method, recipe):
     # A random encoder moves little of a text into its first token or its mask.
     quicker = {"epochs": 3, "head_rate": 5e-2} if recipe == "paper" else {}
-    quicker |= {"epochs": 4} if METHODS[method].schedule else {"readout": "mean"}
+    quicker |= {"epochs": 4} if trains_weights(method) else {"readout": "mean"}
     start = new_model(checkpoint(), recipe=recipe, **quicker, **small(method, checkpoint()))
     weights = {name: weight.clone() for name, weight in start.network.backbone.encoder.state_dict().items()}
     stream = [toy_task("first"), toy_task("second", ("pets", "sky"), rows=80, validation=20, longest=30)]
@@ -45,14 +56,14 @@ def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_pat
     assert accuracy(model, 1, stream[1]) >= 0.75
     assert not start.state.tasks
     assert all(torch.equal(weights[name], w) for name, w in model.network.backbone.encoder.state_dict().items())
-    prompt, promised = (task_prompt(model, 1), METHODS[method].prompt_length(recipes.method_options(model.settings), 1))
+    prompt, promised = (task_prompt(model, 1), joined_length(model.plan.bank, 1))
     assert (0 if prompt is None else prompt.shape[2]) == promised
     save_model(tmp_path, model)
     assert torch.equal(first_logits(load(tmp_path, device="cpu")), first_logits(model))
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHODS.built_in)
 def test_the_same_seed_gives_the_same_model(checkpoint, method):
     def logits(seed):
         torch.manual_seed(np.random.default_rng().integers(1000))
@@ -64,7 +75,7 @@ def test_the_same_seed_gives_the_same_model(checkpoint, method):
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHODS.built_in)
 def test_a_method_resumes_to_the_same_bits(checkpoint, tmp_path, method):
     sizes = {"tasks": ("tickets", "reviews"), "shots": 4, "test_size": 4, "epochs": 1}
     spec = ctc.ContinualRun(backbone=checkpoint(), device="cpu", **sizes, **small(method, checkpoint()))
@@ -80,7 +91,7 @@ def test_a_method_resumes_to_the_same_bits(checkpoint, tmp_path, method):
     assert (broken.shared, broken.tasks) == (whole.shared, whole.tasks)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHODS.built_in)
 def test_a_method_grows_predicts_row_by_row_and_forgets(checkpoint, quick, tmp_path, method):
     events, settings = [], quick | small(method, checkpoint())
     for name, topics in (("things", ("fruit", "tools")), ("nature", ("pets", "sky", "fruit"))):
@@ -175,8 +186,7 @@ def test_the_residual_mlp_is_trained_and_then_folded_into_the_prompt(checkpoint)
 def objective(backbone, earlier_tasks, **options):
     stream = toy_stream()
     model = reduce(learn_task, stream[:earlier_tasks], new_model(backbone, recipe="paper", options=options))
-    context = training_context(model, stream[earlier_tasks], 64, ignore)
-    return infocomp.problem(recipes.method_options(model.settings), context, model.state).objective
+    return infocomp_objective(model, stream[earlier_tasks])
 
 
 def reach(goal):
@@ -231,8 +241,7 @@ def test_the_private_prompt_starts_from_a_related_task_and_from_no_other(checkpo
     model = reduce(learn_task, earlier, new_model(checkpoint(), readout="mean"))
 
     def donors(splits, model=model, **options):
-        context = training_context(model, splits, 64, ignore)
-        start = infocomp.problem(infocomp.Options(**options), context, model.state).objective.start["private"]
+        start = infocomp_objective(model, splits, **options).start["private"]
         return [each.task.name for each in model.state.tasks if torch.equal(each.tensors["private"], start)]
 
     related = toy_task("again", ("tools", "fruit"), rows=30)

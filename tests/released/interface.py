@@ -22,6 +22,7 @@ import typer
 import ctc
 import ctc.errors
 import ctc.events
+import ctc.plugin
 from ctc_cli.app import build_app, main
 from tests.command import spawn
 from tests.tiny import toy_rows, write_csv
@@ -65,9 +66,7 @@ def defined_in(module):
 
 def python_facts():
     modules = {ctc: ctc.__all__, ctc.events: defined_in(ctc.events), ctc.errors: defined_in(ctc.errors)}
-    with suppress(ImportError):
-        plugin = __import__("ctc.plugin", fromlist=["__all__"])
-        modules[plugin] = plugin.__all__
+    modules[ctc.plugin] = ctc.plugin.__all__
     for module, names in modules.items():
         for name, thing in ((f"{module.__name__}.{each}", getattr(module, each)) for each in names):
             yield f"{name} exists"

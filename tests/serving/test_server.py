@@ -18,7 +18,6 @@ import pytest
 import ctc
 from ctc.model.answering import Question
 from ctc.serving import batching, limits
-from ctc.serving.served import serve_model
 from ctc.serving.server import exposure
 from tests.command import invoke, spawn
 from tests.tiny import toy_rows
@@ -148,8 +147,8 @@ def test_a_port_in_use_is_refused(capsys, client, model, monkeypatch):
 
 
 def test_waiting_requests_share_a_pass_and_a_full_queue_refuses(model, monkeypatch):
-    served, passes, answer = serve_model(ctc.load(model)), [], batching.answer
-    monkeypatch.setattr(batching, "answer", lambda *given: passes.append(len(given[2])) or answer(*given))
+    served, passes, answer = ctc.load(model), [], batching.answer
+    monkeypatch.setattr(batching, "answer", lambda *given: passes.append(len(given[1])) or answer(*given))
     monkeypatch.setattr(batching, "QUEUE_TEXTS", 10)
 
     async def scenario():

@@ -42,7 +42,7 @@ def generation(number):
 
 
 def save(folder, state):
-    store.save_state(folder, Settings(), FINGERPRINT, state, None)
+    store.save_state(folder, Settings(), FINGERPRINT, state, None, {})
 
 
 def saved_generation(folder):

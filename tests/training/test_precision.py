@@ -13,12 +13,11 @@ from ctc.backbones.bert import BERT
 from ctc.backbones.layout import lay_out
 from ctc.encoder.runtime import choose_dtype, choose_runtime
 from ctc.events import ignore
-from ctc.methods.frozen import infocomp
-from ctc.model import recipes
-from ctc.model.model import learn_task, task_logits, training_context
+from ctc.model.inference import task_logits
+from ctc.model.learning import learn_task
 from ctc.spec import Settings
 from ctc.training.loop import start_training, step
-from tests.tiny import FAMILIES, new_model, small, toy_stream, toy_task
+from tests.tiny import FAMILIES, infocomp_objective, new_model, small, toy_stream, toy_task
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
@@ -36,13 +35,11 @@ def graphs(monkeypatch):
 
 
 def second_task_trainer(backbone, *, compiled, **settings):
-    model = new_model(backbone, options={"s_info_every": 1}, compile=False, **settings)
+    model = new_model(backbone, options={"s_info_every": 1}, compile=False, max_length=80, **settings)
     model = learn_task(model, toy_task("first", validation=0))
     runtime = replace(model.network.runtime, compile=compiled)
     model = replace(model, network=replace(model.network, runtime=runtime))
-    context = training_context(model, toy_task("second", longest=60), 80, ignore)
-    goal = infocomp.problem(recipes.method_options(model.settings), context, model.state).objective
-    return start_training(goal, runtime)
+    return start_training(infocomp_objective(model, toy_task("second", longest=60)), runtime)
 
 
 def loss_and_gradients(trainer, rows):

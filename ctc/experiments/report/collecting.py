@@ -7,13 +7,13 @@ from ctc.data.run_tasks import task_entries
 from ctc.errors import CtcError, first_line
 from ctc.events import Listener, Notice
 from ctc.experiments.sweep.sweeping import FAILURES, RESULTS
-from ctc.model import recipes
+from ctc.model.options import with_options
 from ctc.store.manifest import MANIFEST, read_manifest
 from ctc.store.results import RunResult, parse_result
 
 
 def collect(place: Path, notify: Listener) -> dict[Path, RunResult]:
-    """A file that cannot be used is named and skipped."""
+    """Each finished run, by its file. One that cannot be used is named and skipped."""
     if not place.exists():
         raise CtcError(f"{place} does not exist. Give the --out folder of a run or a sweep.")
     found = {}
@@ -42,7 +42,7 @@ def _read(path: Path) -> RunResult:
     result = read_manifest(path.parent).run if path.name == MANIFEST else parse_result(path.read_bytes())
     if result is None:
         raise CtcError("that model is not the work of one run.")
-    spec = recipes.with_method(result.spec)
+    spec = with_options(result.spec)
     wanted = len(task_entries(spec))
     if len(result.reports) != wanted:
         raise CtcError(f"that run has {len(result.reports)} of its {wanted} tasks. Run it again to resume.")

@@ -62,7 +62,7 @@ class Findings:
 
 
 def summarise(studies: Sequence[Study], baseline: str | None) -> list[Findings]:
-    """Without `baseline`, each study's first variant is it: InfoComp, if that is there."""
+    """Each study's figures, tested against `baseline` or else its first variant, which is InfoComp if that is there."""
     labels = [*dict.fromkeys(variant.label for study in studies for variant in study.variants)]
     if baseline is not None and baseline not in labels:
         raise unknown("baseline", baseline, labels)
@@ -98,7 +98,9 @@ def _summary(study: Study, variant: Variant, baseline: Variant | None) -> Summar
         variant=variant,
         by_order=tuple(_score(variant, [order]) for order in study.orders),
         overall=_score(variant, study.orders),
-        off_protocol=tuple(dict.fromkeys(name for run in runs for name in published.off_protocol(run.spec))),
+        off_protocol=tuple(
+            dict.fromkeys(name for run in runs for name in published.off_protocol(run.spec, study.departures[run.spec]))
+        ),
         test=paired_test(variant, baseline) if baseline and baseline is not variant else None,
         forgetting=fmean(run.forgetting for run in runs),
         forward_transfer=_forward_transfer(study, variant),
@@ -108,7 +110,7 @@ def _summary(study: Study, variant: Variant, baseline: Variant | None) -> Summar
 
 
 def _score(variant: Variant, orders: Sequence[str]) -> Score:
-    """Only seeds that ran in all the orders count, or a missing run would tilt the mean."""
+    """The mean over these orders. Only seeds that ran in all of them count, or a missing run would tilt it."""
     seeds = [seed for seed in {seed for _, seed in variant.runs} if all((o, seed) in variant.runs for o in orders)]
     ours = spread(fmean(variant.runs[order, seed].average for order in orders) for seed in seeds)
     numbers = {variant.runs[order, seed].spec.order for order in orders for seed in seeds}
@@ -116,7 +118,7 @@ def _score(variant: Variant, orders: Sequence[str]) -> Score:
 
 
 def _forward_transfer(study: Study, variant: Variant) -> float | None:
-    """Against the `per-task` runs that were trained with the same settings, its options aside."""
+    """The mean gain over the `per-task` runs that were trained with the same settings, options aside."""
 
     def training(each: Variant) -> dict[str, object]:
         return {name: value for name, value in each.settings.items() if name not in each.spec.options}

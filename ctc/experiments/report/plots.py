@@ -81,7 +81,7 @@ def _folded(label: str) -> str:
 
 
 def _series(study: Study, order: str) -> list[_Series]:
-    """Means over different seeds are not comparable, so where the numbers of seeds differ, the labels give them."""
+    """A line for each variant that ran in this order. Where their numbers of seeds differ, the labels give them."""
     present = {index: runs for index, each in enumerate(study.variants) if (runs := each.in_order(order))}
     uneven = len({*map(len, present.values())}) > 1
     return [
@@ -102,7 +102,7 @@ def _panels(count: int, width: float, height: float, margin: float) -> tuple[Fig
 
 
 def _legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    """Beside the plot, which grows until it fits."""
+    """Put a legend beside the plot, which grows until it fits."""
     lines = sum(label.count("\n") + 1 for label in labels)
     figure.set_figheight(max(figure.get_figheight(), 0.2 * lines + 0.3))
     figure.legend(handles, labels, loc="outside right upper", frameon=False)

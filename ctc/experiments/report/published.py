@@ -6,8 +6,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ctc.data.catalogue import LONG_ORDERS
-from ctc.experiments.sweep.grid import departures
-from ctc.model.recipes import PAPER_TRAIN_SIZE
+from ctc.data.run_tasks import PAPER_TRAIN_SIZE
 from ctc.spec import RUNTIME_SETTINGS, ContinualRun
 
 _STANDARD_ORDERS, _SHOTS = (1, 2, 3, 4), (20, 200, 1000)
@@ -61,7 +60,7 @@ def ablation(spec: ContinualRun) -> str | None:
 
 
 def figure(spec: ContinualRun, orders: Collection[int | None]) -> float | None:
-    """For the spec's method and size: the mean over these orders, if the paper has them all."""
+    """The paper's mean over these orders, for the spec's method and size, if it has them all."""
     row = ablation(spec) or spec.method
     if set(orders) <= set(_STANDARD_ORDERS):
         figures = dict(zip((*_STANDARD_ORDERS, _MEAN), _STANDARD.get(row, ()), strict=False))
@@ -74,7 +73,7 @@ def figure(spec: ContinualRun, orders: Collection[int | None]) -> float | None:
     return fmean(found) if len(found) == len(wanted) else None
 
 
-def off_protocol(spec: ContinualRun) -> list[str]:
+def off_protocol(spec: ContinualRun, departures: Mapping[str, Any]) -> list[str]:
     """The settings in which a run is not the paper's. Data in a folder counts, since it may be any sample."""
     papers: dict[str, Any] = {**ABLATIONS.get(ablation(spec) or "", {})}
     if spec.order in LONG_ORDERS:
@@ -90,6 +89,6 @@ def off_protocol(spec: ContinualRun) -> list[str]:
     free |= {"backbone"} if spec.backbone in _BERT else set()
     return [
         *(() if spec.recipe == "paper" else ("recipe",)),
-        *(name for name, value in departures(spec).items() if name not in free and filled.get(name) != value),
+        *(name for name, value in departures.items() if name not in free and filled.get(name) != value),
         *(name for name, value in papers.items() if ours.get(name) != value),
     ]

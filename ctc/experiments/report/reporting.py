@@ -1,43 +1,65 @@
-"""A report in one of its formats, or in all of them as files."""
+"""`ctc.report`: finished runs, compared, in each format."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
 from pathlib import Path
-from types import MappingProxyType
 
 from ctc.core.extras import require_extra
 from ctc.errors import CtcError
-from ctc.experiments.report.findings import Findings
+from ctc.events import Listener, ignore
+from ctc.experiments.report.collecting import collect
+from ctc.experiments.report.findings import Findings, summarise
 from ctc.experiments.report.formats import as_csv, as_latex, as_markdown
+from ctc.experiments.report.studies import sort_into_studies
 
 
-def _illustrated(findings: Sequence[Findings]) -> dict[str, bytes]:
-    """The page and the plots, by their files' names."""
-    require_extra("A report with plots", "plots", "matplotlib", "jinja2")
-    from ctc.experiments.report.page import as_html
-    from ctc.experiments.report.plots import plots
+@dataclass(frozen=True, repr=False, eq=False)
+class Report:
+    """Tables of means, tests and costs. It prints as Markdown."""
 
-    drawn = [plots(each) for each in findings]
-    images = {f"study{number}-{plot.name}.png": plot.png for number, own in enumerate(drawn, start=1) for plot in own}
-    return {"report.html": as_html(findings, drawn).encode(), **images}
+    _findings: Sequence[Findings]
+
+    def to_markdown(self) -> str:
+        return as_markdown(self._findings)
+
+    def to_latex(self) -> str:
+        return as_latex(self._findings)
+
+    def to_csv(self) -> str:
+        return as_csv(self._findings)
+
+    def to_html(self) -> str:
+        """One page, with its plots inside. It needs the `plots` extra."""
+        return self._illustrated["report.html"].decode()
+
+    def save(self, folder: str | PathLike[str]) -> list[Path]:
+        """Write every format and the plots, and give the files, the page first. It needs the `plots` extra."""
+        texts = {"report.md": self.to_markdown(), "report.tex": self.to_latex(), "report.csv": self.to_csv()}
+        out, contents = Path(folder), self._illustrated | {name: text.encode() for name, text in texts.items()}
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+            for name, content in contents.items():
+                (out / name).write_bytes(content)
+        except OSError as error:
+            raise CtcError(f"Cannot write to {out} ({error.strerror}). Choose another folder.") from None
+        return [out / name for name in contents]
+
+    __repr__ = _repr_markdown_ = to_markdown
+
+    @cached_property
+    def _illustrated(self) -> dict[str, bytes]:
+        """The page and the plots, by their files' names."""
+        require_extra("A report with plots", "plots", "matplotlib", "jinja2")
+        from ctc.experiments.report.page import as_html
+        from ctc.experiments.report.plots import plots
+
+        drawn = [plots(each) for each in self._findings]
+        images = {f"study{n}-{plot.name}.png": plot.png for n, own in enumerate(drawn, start=1) for plot in own}
+        return {"report.html": as_html(self._findings, drawn).encode(), **images}
 
 
-FORMATS: Mapping[str, Callable[[Sequence[Findings]], str]] = MappingProxyType(
-    {
-        "markdown": as_markdown,
-        "latex": as_latex,
-        "csv": as_csv,
-        "html": lambda findings: _illustrated(findings)["report.html"].decode(),
-    }
-)
-
-
-def write_report(findings: Sequence[Findings], out: Path) -> list[Path]:
-    texts = {"report.md": as_markdown(findings), "report.tex": as_latex(findings), "report.csv": as_csv(findings)}
-    contents = _illustrated(findings) | {name: text.encode() for name, text in texts.items()}
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        for name, content in contents.items():
-            (out / name).write_bytes(content)
-    except OSError as error:
-        raise CtcError(f"Cannot write to {out} ({error.strerror}). Choose another folder.") from None
-    return [out / name for name in contents]
+def report(folder: str | PathLike[str], *, baseline: str | None = None, on_event: Listener = ignore) -> Report:
+    """Compare the finished runs of a sweep, a run or a folder of those. Rows are tested against `baseline`."""
+    return Report(summarise(sort_into_studies(collect(Path(folder), on_event), on_event), baseline))

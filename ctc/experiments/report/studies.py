@@ -1,7 +1,7 @@
 """Runs sorted into studies, which are never pooled, and within a study into variants, which are."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from ctc.events import Listener, Notice
 from ctc.experiments.report.published import ABLATIONS, ablation
 from ctc.experiments.sweep.grid import Values, departures, takes
 from ctc.methods import METHODS
-from ctc.model import recipes
+from ctc.model.options import sizes
 from ctc.spec import ContinualRun
 from ctc.store.results import RunResult
 
@@ -48,6 +48,8 @@ class Study:
     settings: Values
     orders: tuple[str, ...]
     variants: tuple[Variant, ...]
+    # For each run's spec, the settings that are not defaults.
+    departures: Mapping[ContinualRun, Values]
 
 
 def order_name(run: RunResult) -> str:
@@ -55,8 +57,9 @@ def order_name(run: RunResult) -> str:
 
 
 def sort_into_studies(runs: Mapping[Path, RunResult], notify: Listener) -> list[Study]:
+    departed = {run.spec: departures(run.spec) for run in runs.values()}
     groups = defaultdict[Hashable, list[dict[Path, RunResult]]](list)
-    for path, run in sorted(runs.items(), key=lambda pair: _rank(pair[1])):
+    for path, run in sorted(runs.items(), key=lambda pair: _rank(pair[1].spec, departed[pair[1].spec])):
         alike = groups[_conditions(run)]
         fitting = next((group for group in alike if _same_rows(run, group.values())), None)
         if fitting is None and alike:
@@ -64,19 +67,18 @@ def sort_into_studies(runs: Mapping[Path, RunResult], notify: Listener) -> list[
         if fitting is None:
             alike.append(fitting := {})
         fitting[path] = run
-    return [_study(group, notify) for alike in groups.values() for group in alike]
+    return [_study(group, departed, notify) for alike in groups.values() for group in alike]
 
 
-def _rank(run: RunResult) -> tuple[Any, ...]:
-    spec = run.spec
+def _rank(spec: ContinualRun, departed: Values) -> tuple[Any, ...]:
     named = [None, *ABLATIONS].index(ablation(spec))
-    return spec.shots or 0, [*METHODS].index(spec.method), named, len(_own(spec)), spec.order or 0, spec.seed
+    return spec.shots or 0, [*METHODS].index(spec.method), named, len(_own(departed)), spec.order or 0, spec.seed
 
 
 def _conditions(run: RunResult) -> Hashable:
     spec = run.spec
     own_sources = frozenset(task for task in spec.tasks if task not in run.tasks)
-    data = frozenset(run.tasks), own_sources, spec.data_dir, recipes.sizes(spec), spec.test_size
+    data = frozenset(run.tasks), own_sources, spec.data_dir, sizes(spec), spec.test_size
     return spec.backbone, spec.recipe, data
 
 
@@ -87,53 +89,51 @@ def _same_rows(run: RunResult, others: Iterable[RunResult]) -> bool:
     return all(digests(other) == digests(run) for other in others if other.spec.seed == run.spec.seed)
 
 
-def _own(spec: ContinualRun) -> Values:
+def _own(departed: Values) -> Values:
     elsewhere = (*_OF_THE_STUDY, *_OF_THE_TRIAL, *_WITHOUT_BEARING)
-    return {name: value for name, value in departures(spec).items() if name not in elsewhere}
+    return {name: value for name, value in departed.items() if name not in elsewhere}
 
 
-def _study(runs: Mapping[Path, RunResult], notify: Listener) -> Study:
+def _study(runs: Mapping[Path, RunResult], departed: Mapping[ContinualRun, Values], notify: Listener) -> Study:
     pooled = defaultdict[tuple[str, str], dict[Trial, RunResult]](dict)
     for path, run in runs.items():
-        trials, trial = pooled[run.spec.method, repr(_own(run.spec))], (order_name(run), run.spec.seed)
+        trials, trial = pooled[run.spec.method, repr(_own(departed[run.spec]))], (order_name(run), run.spec.seed)
         if trials.setdefault(trial, run) is not run:
             notify(Notice(f"Skipped {path}: it repeats another run's settings, order and seed.", warning=True))
     specs = [next(iter(trials.values())).spec for trials in pooled.values()]
-    common, first = _common(specs), specs[0]
+    owns = {spec: _own(departed[spec]) for spec in specs}
+    common, first = _common(owns), specs[0]
     variants = tuple(
-        Variant(_label(spec, specs), {k: v for k, v in _own(spec).items() if k not in common}, trials)
+        Variant(_label(spec, owns), {k: v for k, v in owns[spec].items() if k not in common}, trials)
         for spec, trials in zip(specs, pooled.values(), strict=True)
     )
     size = f"{first.shots:,} a class" if first.shots else f"up to {first.train_size or 0:,} rows a task"
     title = f"{len(next(iter(runs.values())).tasks)} tasks, {size}: {first.backbone}, {first.recipe} recipe"
     data = {
-        name: value
-        for name, value in departures(first).items()
-        if name in ("data_dir", "validation_shots", "test_size")
+        name: value for name, value in departed[first].items() if name in ("data_dir", "validation_shots", "test_size")
     }
-    return Study(title, {**data, **common}, tuple(sorted({order_name(run) for run in runs.values()})), variants)
+    return Study(
+        title, {**data, **common}, tuple(sorted({order_name(run) for run in runs.values()})), variants, departed
+    )
 
 
-def _common(specs: Sequence[ContinualRun]) -> Values:
+def _common(owns: Mapping[ContinualRun, Values]) -> Values:
     """Settings that are the same for every method that takes them. A method's own options never count."""
-    owns = [_own(spec) for spec in specs]
     return {
         name: value
-        for spec, own in zip(specs, owns, strict=True)
+        for spec, own in owns.items()
         for name, value in own.items()
         if name not in spec.options
-        and all(
-            other.get(name) == value for each, other in zip(specs, owns, strict=True) if takes(each.method, name, value)
-        )
+        and all(other.get(name) == value for each, other in owns.items() if takes(each.method, name, value))
     }
 
 
-def _label(spec: ContinualRun, specs: Sequence[ContinualRun]) -> str:
+def _label(spec: ContinualRun, owns: Mapping[ContinualRun, Values]) -> str:
     """The method, and no more than tells it from the study's other variants of that method."""
-    name, siblings = ablation(spec), [_own(other) for other in specs if other.method == spec.method]
+    name, siblings = ablation(spec), [own for other, own in owns.items() if other.method == spec.method]
     telling = {
         key: value
-        for key, value in _own(spec).items()
+        for key, value in owns[spec].items()
         if key not in ABLATIONS.get(name or "", ()) and any(other.get(key) != value for other in siblings)
     }
     return ", ".join(filter(None, (spec.method, name, spelled(telling))))

@@ -31,7 +31,7 @@ def section(findings: Findings) -> Section:
 
 
 def _table(columns: dict[str, list[str]]) -> Table:
-    """Without the columns that have nothing in them."""
+    """A table of those columns that have something in them."""
     kept = {name: cells for name, cells in columns.items() if set(cells) != {NOTHING}}
     return Table(tuple(kept), tuple(zip(*kept.values(), strict=True)))
 

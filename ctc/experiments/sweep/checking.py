@@ -1,19 +1,19 @@
 """Check a whole grid before any of it runs, and size each run. No weights load, and nothing large is downloaded."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from ctc.backbones.loading import open_checkpoint
 from ctc.data.catalogue import BENCHMARKS
 from ctc.data.run_tasks import load_task, named_tasks
+from ctc.data.splits import Sizes
 from ctc.data.task import Task
 from ctc.encoder.runtime import choose_device
 from ctc.errors import CtcError
 from ctc.events import ignore
-from ctc.model import recipes
-from ctc.model.model import text_length
+from ctc.model.plan import resolve, text_length
 from ctc.spec import ContinualRun, TaskSource
 
 
@@ -35,38 +35,33 @@ class _Seen:
 
 
 def check(runs: Mapping[str, ContinualRun], *, here: bool) -> dict[str, Size]:
-    """`here` says that the runs are for this machine, so that their devices must exist on it."""
-    checkpoint_of, look_at, sizes = cache(open_checkpoint), cache(_look_at), {}
+    """Each run's size. Raises `CtcError` for the first that cannot work. Devices are checked only for runs `here`."""
+    checkpoint_of, look_at, found = cache(open_checkpoint), cache(_look_at), {}
     for name, spec in runs.items():
         try:
             if here:
                 choose_device(spec.device)
-            checkpoint = checkpoint_of(spec.backbone)
-            settled = recipes.with_prompts(spec, checkpoint, ignore)
-            seen = [look_at(_data_settings(spec), task, source) for task, source in named_tasks(spec).items()]
+            plan = resolve(spec, checkpoint_of)
+            # Runs that differ in nothing else have tasks of the same sizes, so each task is read once.
+            data = ContinualRun(order=1, data_dir=spec.data_dir, test_size=spec.test_size)
+            seen = [look_at(data, plan.sizes, task, source) for task, source in named_tasks(spec).items()]
             for index, each in enumerate(seen):
                 if each.task:
-                    text_length(settled, checkpoint, each.task, index)
+                    text_length(plan, each.task, index)
         except CtcError as error:
             raise CtcError(f"In run {name}: {error}") from None
         parts = [each.size for each in seen]
-        sizes[name] = Size(
+        found[name] = Size(
             len(parts), sum(p.train_rows for p in parts), sum(p.test_rows for p in parts), all(p.exact for p in parts)
         )
-    return sizes
+    return found
 
 
-def _data_settings(spec: ContinualRun) -> ContinualRun:
-    """Equal for runs whose tasks have the same sizes, so that each task is read once."""
-    sized = ContinualRun(shots=spec.shots, train_size=spec.train_size, test_size=spec.test_size, order=1)
-    return replace(sized, validation_shots=recipes.sizes(spec).validation_shots, data_dir=spec.data_dir)
-
-
-def _look_at(spec: ContinualRun, name: str, source: TaskSource | None) -> _Seen:
+def _look_at(spec: ContinualRun, sizes: Sizes, name: str, source: TaskSource | None) -> _Seen:
     on_hub = not Path(source.source).exists() if source else name in BENCHMARKS and not spec.data_dir
     if not on_hub:
-        splits = load_task(spec, name, source, ignore)
+        splits = load_task(spec, sizes, name, source, ignore)
         return _Seen(splits.task, Size(1, len(splits.train), len(splits.test), exact=True))
     task = None if source else BENCHMARKS[name].task
-    rows = spec.shots * len(task.labels) if spec.shots and task else spec.train_size or 0
+    rows = sizes.shots * len(task.labels) if sizes.shots and task else sizes.train_size
     return _Seen(task, Size(1, rows, spec.test_size, exact=False))

@@ -63,7 +63,7 @@ def _connected(address: str) -> Iterator[Any]:
 
 
 def _knock(address: str) -> None:
-    """Ray itself would go on trying a wrong address for many minutes."""
+    """Raise `OSError` if nothing listens there. Ray itself would go on trying for many minutes."""
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if host and port.isdecimal():
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
@@ -98,7 +98,7 @@ def private_ray() -> Iterator[None]:
 
 
 def _require_room(ray: Any, cluster: Cluster, notify: Listener) -> None:
-    """Ray waits for ever for a node that fits, which only a cluster that can grow will ever have."""
+    """Say so if no node can hold a run. Ray would wait for ever, which suits only a cluster that can grow."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     if any(node.get("CPU", 0) >= cluster.cpus and node.get("GPU", 0) >= cluster.gpus for node in nodes):
         return
@@ -109,7 +109,7 @@ def _require_room(ray: Any, cluster: Cluster, notify: Listener) -> None:
 
 
 def _absolute(spec: ContinualRun) -> ContinualRun:
-    """Workers have other working folders."""
+    """The spec with absolute paths, since workers have other working folders."""
 
     def found(place: str) -> str:
         return str(Path(place).resolve()) if Path(place).exists() else place

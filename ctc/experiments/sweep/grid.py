@@ -8,14 +8,17 @@ from dataclasses import replace
 from hashlib import sha256
 from importlib.resources import files
 from itertools import product
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from ctc.core.overrides import flatten, merge, read_toml
 from ctc.core.validation import field_names, parse, to_plain
+from ctc.data.run_tasks import with_benchmark_sizes
 from ctc.errors import CtcError, look_up, unknown
 from ctc.methods import METHODS
-from ctc.model import recipes
+from ctc.methods.method import ignored_settings
+from ctc.model.options import with_options
 from ctc.spec import RUNTIME_SETTINGS, ContinualRun
 
 Values = Mapping[str, Any]
@@ -26,22 +29,25 @@ SHIPPED = ("standard", "long", "ablations")
 MOST_RUNS = 100_000
 
 
-def read_axes(file: str) -> list[Axis]:
+def read_axes(grid: str | PathLike[str] | Values) -> list[Axis]:
     """The settings of every run, as an axis with no alternative, and then each entry of `[grid]`."""
-    if file in SHIPPED:
+    file = "the mapping" if isinstance(grid, Mapping) else str(grid)
+    if isinstance(grid, Mapping):
+        content = dict(grid)
+    elif grid in SHIPPED:
         content = tomllib.loads((files("ctc.experiments.sweep") / "grids" / f"{file}.toml").read_text(encoding="utf-8"))
     elif Path(file).exists():
         content = read_toml(Path(file))
     else:
         raise CtcError(f"{file} does not exist. Give a TOML file, or a grid that ctc ships: {', '.join(SHIPPED)}.")
-    grid = content.pop("grid", {})
-    if not isinstance(grid, dict):
+    varied = content.pop("grid", {})
+    if not isinstance(varied, Mapping):
         raise CtcError(f"'grid' in {file} must be a table. Write [grid], and under it lines such as seed = [0, 1].")
-    return [[content], *(axis(name, values) for name, values in flatten(grid).items())]
+    return [[content], *(axis(name, values) for name, values in flatten(varied).items())]
 
 
 def axis(name: str, values: Any) -> Axis:
-    if not (isinstance(values, list) and values):
+    if not (isinstance(values, list | tuple | range) and values):
         raise CtcError(f"'{name}' under [grid] must be a list with a value or more. Put fixed settings above [grid].")
     return [value if isinstance(value, dict) else {name: value} for value in values]
 
@@ -64,13 +70,16 @@ def takes(method: str, name: str, value: Any) -> bool:
     entry = METHODS[method]
     if name == "task_known":
         return value in entry.task_known
-    return name in {*field_names(ContinualRun), *field_names(entry.options)} - {*entry.refuses, *entry.ignores}
+    return name in {*field_names(ContinualRun), *field_names(entry.options)} - {
+        *entry.refuses,
+        *ignored_settings(entry),
+    }
 
 
 def departures(spec: ContinualRun) -> dict[str, Any]:
     """The settings that are not the defaults of the spec's method and recipe."""
-    usual = flatten(to_plain(recipes.with_method(ContinualRun(method=spec.method, recipe=spec.recipe))))
-    return {name: value for name, value in flatten(to_plain(recipes.with_method(spec))).items() if value != usual[name]}
+    usual = flatten(to_plain(with_options(ContinualRun(method=spec.method, recipe=spec.recipe))))
+    return {name: value for name, value in flatten(to_plain(with_options(spec))).items() if value != usual[name]}
 
 
 def _varies(name: str, alternatives: Axis) -> bool:
@@ -84,7 +93,7 @@ def _method(sources: Sequence[Values]) -> str:
 
 
 def _spec(method: str, sources: Sequence[Values], methods: Sequence[str]) -> ContinualRun:
-    """A setting that is not written beside its method goes to those methods of the grid that take it."""
+    """One cell's run. A setting that is not written beside its method goes to the grid's methods that take it."""
 
     def meant(source: Values, name: str) -> bool:
         takers = [each for each in methods if takes(each, name, source[name])]
@@ -92,7 +101,7 @@ def _spec(method: str, sources: Sequence[Values], methods: Sequence[str]) -> Con
 
     values = merge(ContinualRun, [{name: each[name] for name in each if meant(each, name)} for each in sources])
     try:
-        spec = recipes.with_benchmark_sizes(recipes.with_method(parse(ContinualRun, values)))
+        spec = with_benchmark_sizes(with_options(parse(ContinualRun, values)))
     except CtcError as error:
         raise CtcError(f"In a run of {method}: {error}") from None
     # Workers have other working folders.

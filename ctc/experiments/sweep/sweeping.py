@@ -46,7 +46,7 @@ def failure_path(out: Path, name: str) -> Path:
 
 
 def finished(out: Path, name: str) -> RunResult | None:
-    """A damaged result counts as none, so its run is made again."""
+    """The run's result, if it has one. A damaged one counts as none, so that the run is made again."""
     try:
         return parse_result(result_path(out, name).read_bytes())
     except (OSError, ValueError, CtcError):
@@ -62,15 +62,17 @@ def status(out: Path, name: str) -> str:
 
 
 def attempt(job: Job, threads: int | None, notify: Listener = ignore) -> Outcome:
-    """A worker that cannot see the sweep's folder saves nothing on the way, and so cannot resume."""
-    if threads:
-        torch.set_num_threads(threads)
+    """The job's result, or why it failed. A worker that cannot see the sweep's folder saves nothing on the way."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(threads or usual)
     try:
         return run(job.spec, out=job.out / MODELS / job.name if (job.out / RESULTS).is_dir() else None, on_event=notify)
     except CtcError as error:
         return Failure(str(error))
     except Exception as error:  # Whatever it is, the other runs must go on.
         return Failure(f"{type(error).__name__}: {first_line(error)}.", traceback.format_exc())
+    finally:
+        torch.set_num_threads(usual)
 
 
 def in_turn(threads: int | None, jobs: Sequence[Job], notify: Listener) -> Iterator[tuple[Job, Outcome]]:
@@ -79,7 +81,7 @@ def in_turn(threads: int | None, jobs: Sequence[Job], notify: Listener) -> Itera
         yield job, attempt(job, threads, notify)
 
 
-def sweep(
+def run_missing(
     runs: Mapping[str, ContinualRun], out: Path, execute: Executor, *, keep_models: bool, notify: Listener
 ) -> dict[str, Outcome]:
     """Every run's outcome, in the grid's order. Runs that failed before are tried again."""

@@ -1,6 +1,5 @@
 """Train a prompt and a head to classify: the objective that every prompt method starts from."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,29 +11,27 @@ from torch.nn.functional import linear
 from ctc.backbones.layout import send
 from ctc.encoder.corpus import Batch, Indices, draw_batch
 from ctc.encoder.features import batch_features, corpus_features
-from ctc.encoder.network import Network, Prompt, added_tokens
+from ctc.encoder.network import Network, added_tokens
 from ctc.encoder.runtime import step_shapes
 from ctc.heads.linear import Head, Standardiser, absorb, calibration, head_of, head_tensors, logits, scaled, standardise
-from ctc.losses import Loss, find_loss
+from ctc.losses import Loss
+from ctc.prompts.bank import Join
 from ctc.state import Tensors
 from ctc.training.context import Labelled, TrainingContext, keeps_best_epoch, validation_score
 from ctc.training.head_start import HeadStart, starting_head
 from ctc.training.loop import Objective, Term, minimise
 
-# From the trained tensors to the whole prompt.
-Assemble = Callable[[Tensors], Prompt]
-
 
 @dataclass(frozen=True)
 class Classification:
     objective: Objective
-    assemble: Assemble
+    join: Join
     start: HeadStart
 
 
 @dataclass(frozen=True)
 class TrainingBatch:
-    """A training batch. Rows that only fill it up for the compiler weigh nothing."""
+    """Some training rows and each one's weight in their mean. Rows that only fill the batch up weigh nothing."""
 
     batch: Batch
     rows: Int[Tensor, " rows"]
@@ -42,6 +39,7 @@ class TrainingBatch:
 
 
 def draw(context: TrainingContext, rows: Indices, prompt_length: int) -> TrainingBatch:
+    """The training rows as a batch, with room for `prompt_length` input-prompt tokens in each text."""
     network, shapes = context.network, step_shapes(context.network.runtime)
     filler = (0, 0 if shapes == "free" else context.schedule.batch_size - len(rows))
     weights = np.pad(np.full(len(rows), 1 / len(rows), dtype=np.float32), filler)
@@ -50,18 +48,19 @@ def draw(context: TrainingContext, rows: Indices, prompt_length: int) -> Trainin
     return TrainingBatch(batch, send(filled, network.runtime.device), send(weights, network.runtime.device))
 
 
-def classification(context: TrainingContext, prompts: Tensors, assemble: Assemble) -> Classification:
+def classification(context: TrainingContext, prompts: Tensors, join: Join) -> Classification:
+    """The task's loss over `prompts` and a new head. `join` makes the whole prompt from the tensors in training."""
     network, schedule = context.network, context.schedule
-    start, added = starting_head(context, assemble(prompts)), added_tokens(network, assemble(prompts))
+    start, added = starting_head(context, join(prompts)), added_tokens(network, join(prompts))
     head = head_tensors(start.head)
-    loss = partial(_loss, network, assemble, find_loss("loss", schedule.loss), start.standardiser, context.train.labels)
+    loss = partial(_loss, network, join, context.loss, start.standardiser, context.train.labels)
     objective = Objective(
         start={**prompts, **head},
         rates=dict.fromkeys(prompts, schedule.rate) | dict.fromkeys(head, schedule.head_rate),
         terms=(Term(lambda rows, number: draw(context, rows, added), loss),),
-        validate=partial(_score, context, assemble, start.standardiser) if keeps_best_epoch(context) else None,
+        validate=partial(_score, context, join, start.standardiser) if keeps_best_epoch(context) else None,
     )
-    return Classification(objective, assemble, start)
+    return Classification(objective, join, start)
 
 
 def train_prompts(context: TrainingContext, problem: Classification) -> tuple[Tensors, Head]:
@@ -74,7 +73,7 @@ def train_prompts(context: TrainingContext, problem: Classification) -> tuple[Te
     if context.validation is None:
         return trained, absorb(head_of(trained), standardiser)
     candidates = [trained] if fitted is None else [trained, {**problem.objective.start, **head_tensors(fitted)}]
-    scores = (_logits(context.network, context.validation, problem.assemble, standardiser, each) for each in candidates)
+    scores = (_logits(context.network, context.validation, problem.join, standardiser, each) for each in candidates)
     verdicts = [calibration(each, context.validation.labels) for each in scores]
     best, (factor, _) = min(zip(candidates, verdicts, strict=True), key=lambda pair: pair[1][1])
     return best, scaled(absorb(head_of(best), standardiser), factor)
@@ -82,24 +81,24 @@ def train_prompts(context: TrainingContext, problem: Classification) -> tuple[Te
 
 def _loss(
     network: Network,
-    assemble: Assemble,
+    join: Join,
     loss: Loss,
     standardiser: Standardiser,
     labels: Int[Tensor, " count"],
     tensors: Tensors,
     drawn: TrainingBatch,
 ) -> Float[Tensor, ""]:
-    features = standardise(standardiser, batch_features(network, drawn.batch, assemble(tensors)))
+    features = standardise(standardiser, batch_features(network, drawn.batch, join(tensors)))
     return loss(linear(features, tensors["head.weight"], tensors["head.bias"]), labels[drawn.rows]) @ drawn.weights
 
 
 def _logits(
-    network: Network, examples: Labelled, assemble: Assemble, standardiser: Standardiser, tensors: Tensors
+    network: Network, examples: Labelled, join: Join, standardiser: Standardiser, tensors: Tensors
 ) -> Float[Tensor, "rows classes"]:
-    features = corpus_features(network, examples.corpus, assemble(tensors))
+    features = corpus_features(network, examples.corpus, join(tensors))
     return logits(head_of(tensors), standardise(standardiser, features))
 
 
-def _score(context: TrainingContext, assemble: Assemble, standardiser: Standardiser, tensors: Tensors) -> float:
+def _score(context: TrainingContext, join: Join, standardiser: Standardiser, tensors: Tensors) -> float:
     assert context.validation
-    return validation_score(context, _logits(context.network, context.validation, assemble, standardiser, tensors))
+    return validation_score(context, _logits(context.network, context.validation, join, standardiser, tensors))

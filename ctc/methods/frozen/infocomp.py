@@ -17,17 +17,16 @@ from ctc.backbones.layout import send
 from ctc.core.validation import CHECKED
 from ctc.encoder.corpus import Indices
 from ctc.encoder.features import batch_features, corpus_features
-from ctc.encoder.network import Network, Prompt, added_tokens, readout_width
+from ctc.encoder.network import Network, added_tokens, readout_width
 from ctc.errors import CtcError
-from ctc.heads.linear import head_tensors
 from ctc.losses import Loss, find_loss
-from ctc.methods.frozen.classification import Classification, TrainingBatch, classification, draw, train_prompts
-from ctc.methods.method import Learned, Method
-from ctc.prompts.bank import new_prompt, stack
+from ctc.methods.frozen.classification import TrainingBatch, draw
+from ctc.methods.frozen.factory import prompt_method
+from ctc.prompts.bank import Bank, Part
 from ctc.prompts.nearest import nearest_task
 from ctc.spec import Amount, Count, Weight
-from ctc.state import State, Tensors, count_parameters
-from ctc.training.context import TrainingContext, generator, stream
+from ctc.state import State, Tensors
+from ctc.training.context import TrainingContext, stream
 from ctc.training.loop import Objective, Term
 
 
@@ -53,41 +52,21 @@ class Options:
             raise CtcError("private_length and shared_length are both 0. For no prompt, use --method probe.")
 
 
-def learn(options: Options, context: TrainingContext, state: State) -> Learned:
-    trained, head = train_prompts(context, problem(options, context, state))
-    shared = {"shared": trained["shared"]}
-    own = {"private": trained["private"], **head_tensors(head)}
-    return Learned(own | shared if options.old_tasks == "own" else own, shared, count_parameters(trained))
+def bank(options: Options) -> Bank:
+    donor = nearest_task if options.private_start == "nearest" else None
+    return [
+        Part("private", options.private_length, donor=donor, stream="prompt"),
+        Part("shared", options.shared_length, "snapshot" if options.old_tasks == "own" else "shared"),
+    ]
 
 
-def prompt(options: Options, state: State, index: int) -> Prompt:
-    return _assemble({**state.shared, **state.tasks[index].tensors})
-
-
-def problem(options: Options, context: TrainingContext, state: State) -> Classification:
-    plain = classification(context, _start(options, context, state), _assemble)
-    objective = plain.objective
+def with_losses(options: Options, context: TrainingContext, state: State, objective: Objective) -> Objective:
+    """The objective with p-info, and from the second task on with s-info."""
     if options.private_length and options.p_info_weight:
         objective = _with_p_info(options, context, objective)
     if options.shared_length and options.s_info_weight and state.shared:
         objective = _with_s_info(options, context, objective)
-    return replace(plain, objective=objective)
-
-
-def _start(options: Options, context: TrainingContext, state: State) -> Tensors:
-    def fresh(name: str, rows: int) -> Prompt:
-        return new_prompt(context.network, rows, generator=generator(context, name))
-
-    private = fresh("prompt", options.private_length)
-    shared = state.shared["shared"] if state.shared else fresh("shared", options.shared_length)
-    if options.private_start == "nearest" and options.private_length and state.tasks:
-        donor = nearest_task(context, state.tasks, stack(private, shared))
-        private = donor.tensors["private"] if donor else private
-    return {"private": private, "shared": shared}
-
-
-def _assemble(tensors: Tensors) -> Prompt:
-    return stack(tensors["private"], tensors["shared"])
+    return objective
 
 
 def _with_term(context: TrainingContext, base: Objective, term: Term, name: str, matrix: Tensor) -> Objective:
@@ -141,13 +120,11 @@ def _s_info(
     return weight * (loss(now, tensors["wq"], before) @ drawn.weights)
 
 
-INFOCOMP = Method(
-    summary="InfoComp: a private prompt for each task, a shared prompt, and two information losses.",
-    trains="P, S and a head",
-    stores="prompts and heads",
+INFOCOMP = prompt_method(
+    "InfoComp: a private prompt for each task, a shared prompt, and two information losses.",
     options=Options,
-    learn=learn,
-    prompt=prompt,
-    prompt_length=lambda options, index: options.private_length + options.shared_length,
+    bank=bank,
+    extend=with_losses,
     recipes={"paper": {"s_info_every": 1, "old_tasks": "latest", "private_start": "fresh"}},
+    trains="P, S and a head",
 )

@@ -4,17 +4,16 @@ from dataclasses import replace
 from functools import partial
 
 import torch
-from jaxtyping import Float
 from pydantic.dataclasses import dataclass
-from torch import Tensor
 from torch.nn.functional import linear, relu
 
 from ctc.core.validation import CHECKED
 from ctc.encoder.network import Prompt
 from ctc.heads.linear import head_tensors, random_head
 from ctc.methods.frozen.classification import Classification, classification, train_prompts
-from ctc.methods.method import Learned, Method
-from ctc.prompts.bank import new_prompt, stack
+from ctc.methods.frozen.factory import prompt_method
+from ctc.methods.method import Learned
+from ctc.prompts.bank import Bank, Join, Part, joiner, start_parts
 from ctc.spec import Count
 from ctc.state import State, Tensors, count_parameters
 from ctc.training.context import TrainingContext, generator
@@ -36,12 +35,12 @@ def _newest(tensors: Tensors) -> Prompt:
     return rows + linear(inner, tensors["mlp.out"], tensors["mlp.out_bias"])
 
 
-def _assemble(earlier: Float[Tensor, "layers parts frozen embedding"], tensors: Tensors) -> Prompt:
-    return stack(_newest(tensors), earlier)
+def _join(join: Join, tensors: Tensors) -> Prompt:
+    return join({"prompt": _newest(tensors)})
 
 
 def _mlp(context: TrainingContext, dim: int, width: int) -> Tensors:
-    """Its output starts at zero, so that training starts from the plain prompt."""
+    """A two-layer network whose output starts at zero, so that training starts from the plain prompt."""
     device = context.network.runtime.device
     first = random_head(width, dim, device, generator=generator(context, "mlp"))
     return {
@@ -52,11 +51,14 @@ def _mlp(context: TrainingContext, dim: int, width: int) -> Tensors:
     }
 
 
+def bank(options: Options) -> Bank:
+    return [Part("prompt", options.prompt_length, "progressive")]
+
+
 def problem(options: Options, context: TrainingContext, state: State) -> Classification:
-    start = new_prompt(context.network, options.prompt_length, generator=generator(context, "prompt"))
-    earlier = prompt(options, state, len(state.tasks) - 1) if state.tasks else start[:, :, :0]
-    mlp = _mlp(context, start.shape[-1], options.mlp_width) if options.residual_mlp else {}
-    plain = classification(context, {"prompt": start, **mlp}, partial(_assemble, earlier))
+    start = start_parts(bank(options), context, state)
+    mlp = _mlp(context, start["prompt"].shape[-1], options.mlp_width) if options.residual_mlp else {}
+    plain = classification(context, {**start, **mlp}, partial(_join, joiner(bank(options), state.tasks)))
     rates = {**plain.objective.rates, **dict.fromkeys(mlp, min(context.schedule.head_rate, context.schedule.rate))}
     return replace(plain, objective=replace(plain.objective, rates=rates))
 
@@ -66,17 +68,6 @@ def learn(options: Options, context: TrainingContext, state: State) -> Learned:
     return Learned({"prompt": _newest(trained), **head_tensors(head)}, {}, count_parameters(trained))
 
 
-def prompt(options: Options, state: State, index: int) -> Prompt:
-    return stack(*(learned.tensors["prompt"] for learned in reversed(state.tasks[: index + 1])))
-
-
-PROGPROMPT = Method(
-    summary="Progressive Prompts: each task adds a prompt to the frozen earlier ones.",
-    trains="a prompt and a head",
-    stores="prompts and heads",
-    options=Options,
-    learn=learn,
-    prompt=prompt,
-    prompt_length=lambda options, index: options.prompt_length * (index + 1),
-    builds_on_earlier=True,
+PROGPROMPT = prompt_method(
+    "Progressive Prompts: each task adds a prompt to the frozen earlier ones.", options=Options, bank=bank, learn=learn
 )

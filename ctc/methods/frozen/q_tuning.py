@@ -15,8 +15,9 @@ from ctc.encoder.features import batch_features, corpus_features
 from ctc.encoder.network import Network, Prompt, added_tokens
 from ctc.heads.linear import Standardiser, head_tensors, standardise
 from ctc.methods.frozen.classification import Classification, TrainingBatch, classification, draw, train_prompts
-from ctc.methods.method import Learned, Method
-from ctc.prompts.bank import new_prompt, stack
+from ctc.methods.frozen.factory import prompt_method
+from ctc.methods.method import Learned
+from ctc.prompts.bank import Part, new_prompt, stack
 from ctc.spec import Count, Weight
 from ctc.state import State, Tensors, count_parameters
 from ctc.training.context import TrainingContext, generator
@@ -43,7 +44,7 @@ def evict(queue: Queue, rows: int) -> Float[Tensor, "layers parts rows embedding
     return rearrange(kept, "rows (layers parts dim) -> layers parts rows dim", layers=len(queue), parts=queue.shape[1])
 
 
-def _assemble(earlier: Queue, tensors: Tensors) -> Prompt:
+def _join(earlier: Queue, tensors: Tensors) -> Prompt:
     weights = einsum(tensors["u"], tensors["v"], "rows, dim -> rows dim")
     return stack(tensors["prefix"], weights * stack(earlier, tensors["prompt"]))
 
@@ -64,7 +65,7 @@ def _retention(
 
 
 def problem(options: Options, context: TrainingContext, state: State) -> tuple[Classification, Queue]:
-    """And the frozen part of the queue."""
+    """The task's objective, and the frozen part of the queue."""
     network, room = context.network, (options.queue_capacity - 1) * options.prompt_length
     prompt = new_prompt(network, options.prompt_length, generator=generator(context, "prompt"))
     if state.shared:
@@ -75,7 +76,7 @@ def problem(options: Options, context: TrainingContext, state: State) -> tuple[C
     full = queue.shape[2] > room
     earlier = evict(queue, room) if full else queue
     u, v = prompt.new_ones(earlier.shape[2] + options.prompt_length), prompt.new_ones(prompt.shape[3])
-    plain = classification(context, {"prefix": prefix, "prompt": prompt, "u": u, "v": v}, partial(_assemble, earlier))
+    plain = classification(context, {"prefix": prefix, "prompt": prompt, "u": u, "v": v}, partial(_join, earlier))
     if not (full and options.retention_weight):
         return plain, earlier
     previous = state.tasks[-1].tensors["prompt"]
@@ -91,17 +92,17 @@ def learn(options: Options, context: TrainingContext, state: State) -> Learned:
     task, earlier = problem(options, context, state)
     trained, head = train_prompts(context, task)
     # The task keeps its whole prompt, since the prefix will move on and eviction rewrites the queue.
-    own = {"prompt": task.assemble(trained), **head_tensors(head)}
+    own = {"prompt": task.join(trained), **head_tensors(head)}
     shared = {"prefix": trained["prefix"], "queue": stack(earlier, trained["prompt"])}
     return Learned(own, shared, count_parameters(trained))
 
 
-Q_TUNING = Method(
-    summary="Q-Tuning: a reweighted queue of prompts, shrunk by PCA when full.",
+Q_TUNING = prompt_method(
+    "Q-Tuning: a reweighted queue of prompts, shrunk by PCA when full.",
+    options=Options,
+    # The prompt is this long once the queue is full.
+    bank=lambda options: [Part("prompt", options.prefix_length + options.queue_capacity * options.prompt_length)],
+    learn=learn,
     trains="a prompt, the prefix, queue weights and a head",
     stores="prompts, the queue and heads",
-    options=Options,
-    learn=learn,
-    prompt=lambda options, state, index: state.tasks[index].tensors["prompt"],
-    prompt_length=lambda options, index: options.prefix_length + options.queue_capacity * options.prompt_length,
 )

@@ -9,8 +9,8 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor
 
 from ctc.core.validation import CHECKED
-from ctc.methods.full.classifier import Tuning, begin, objective, plain_loss
-from ctc.methods.full.finetune import learned, variation
+from ctc.methods.full.classifier import Tuning, begin, learned, objective, plain_loss
+from ctc.methods.full.factory import full_model_method
 from ctc.methods.full.memory import MemoryOptions, at_random
 from ctc.methods.full.replaying import Update, no_replay, sample
 from ctc.methods.method import Learned
@@ -49,11 +49,11 @@ def _projected(
 
 def learn(options: Options, context: TrainingContext, state: State) -> Learned:
     tuning = begin(context, state)
-    transform_gradients = partial(_projected, options, tuning, stream(context, "reference"))
-    trained = minimise(
-        context, replace(objective(tuning, no_replay(tuning.new)), transform_gradients=transform_gradients)
-    )
+    projected = partial(_projected, options, tuning, stream(context, "reference"))
+    trained = minimise(context, replace(objective(tuning, no_replay(tuning.new)), transform_gradients=projected))
     return learned(tuning, trained, at_random(options, context, tuning.new))
 
 
-A_GEM = variation("A-GEM: gradients are projected so as not to harm kept examples.", Options, learn)
+A_GEM = full_model_method(
+    "A-GEM: gradients are projected so as not to harm kept examples.", options=Options, learn=learn
+)

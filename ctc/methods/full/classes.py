@@ -1,7 +1,7 @@
 """One head over the classes of all tasks, of which each task stores its own rows.
 
-Where the task is known, only its own classes compete. Where it is not, all do, and tasks with the
-same labels, such as yelp and amazon, have the same classes.
+In task-incremental learning only a task's own classes compete. In class-incremental learning all do, and tasks
+with the same labels, such as yelp and amazon, have the same classes.
 """
 
 from collections.abc import Sequence

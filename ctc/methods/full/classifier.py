@@ -11,16 +11,17 @@ from torch import Tensor
 from ctc.encoder.network import Network, readout_width
 from ctc.heads.fitting import Features
 from ctc.heads.linear import Head, head_of, logits, random_head
-from ctc.losses import find_loss
-from ctc.methods.full.classes import Classes, classes_of, mask_classes, own_first, targets, whole_head
+from ctc.losses import Loss
+from ctc.methods.full.classes import Classes, classes_of, mask_classes, own_first, own_heads, targets, whole_head
 from ctc.methods.full.encoder import ENCODER, Example, encode, examples_of, in_passes, shared_weights
-from ctc.methods.full.memory import stored_examples
+from ctc.methods.full.memory import memory_tensors, stored_examples
 from ctc.methods.full.replaying import Update, Updates
-from ctc.state import State, Tensors
+from ctc.methods.method import Learned
+from ctc.state import State, Tensors, count_parameters
 from ctc.training.context import EvaluationContext, TrainingContext, generator, keeps_best_epoch, validation_score
 from ctc.training.loop import Objective, Term
 
-Loss: TypeAlias = Float[Tensor, ""]
+Scalar: TypeAlias = Float[Tensor, ""]
 # What the head sees of some examples, with dropout off.
 Represent: TypeAlias = Callable[[Network, Tensors, Sequence[Example]], Features]
 
@@ -47,7 +48,7 @@ def begin(
     layers: Tensors | None = None,
     width: int | None = None,
 ) -> Tuning:
-    """`layers` lie between the encoder and a head of this `width`. They are used if there are none yet."""
+    """The model as the new task finds it. `layers`, used if there are none yet, lead to a head of this `width`."""
     network = context.network
     classes = classes_of([*(learned.task for learned in state.tasks), context.task], context.task_known)
     fresh = random_head(
@@ -68,18 +69,20 @@ def through(tensors: Tensors, name: str, features: Features) -> Float[Tensor, "r
     return logits(Head(tensors[f"{name}.weight"], tensors[f"{name}.bias"]), features)
 
 
-def class_loss(classes: Classes, form: str, tensors: Tensors, features: Features, examples: Sequence[Example]) -> Loss:
+def class_loss(
+    classes: Classes, loss: Loss, tensors: Tensors, features: Features, examples: Sequence[Example]
+) -> Scalar:
     scores = mask_classes(classes, logits(head_of(tensors), features), examples)
-    return find_loss("loss", form)(scores, targets(classes, examples, features.device)).mean()
+    return loss(scores, targets(classes, examples, features.device)).mean()
 
 
-def plain_loss(tuning: Tuning, tensors: Tensors, update: Update) -> Loss:
+def plain_loss(tuning: Tuning, tensors: Tensors, update: Update) -> Scalar:
     features = encode(tuning.context.network, tensors, update.examples, dropout=True)
-    return class_loss(tuning.classes, tuning.context.schedule.loss, tensors, features, update.examples)
+    return class_loss(tuning.classes, tuning.context.loss, tensors, features, update.examples)
 
 
 def objective(
-    tuning: Tuning, updates: Updates, loss: Callable[[Tuning, Tensors, Update], Loss] = plain_loss
+    tuning: Tuning, updates: Updates, loss: Callable[[Tuning, Tensors, Update], Scalar] = plain_loss
 ) -> Objective:
     schedule = tuning.context.schedule
     rates = {name: schedule.rate if name.startswith(ENCODER) else schedule.head_rate for name in tuning.start}
@@ -89,7 +92,7 @@ def objective(
 
 
 def _validate(tuning: Tuning, tensors: Tensors) -> float:
-    """On the new task alone, since the others' validation rows are not kept."""
+    """The score on the new task's validation rows. Those of earlier tasks are not kept."""
     context, task = tuning.context, len(tuning.classes.rows) - 1
     assert context.validation
     features = in_passes(
@@ -114,3 +117,13 @@ def score(
     stage, examples = f"scoring {state.tasks[context.index].task.name}", examples_of(context.corpus, context.index)
     features = in_passes(partial(represent, context.network, tensors), examples, stage, context.notify)
     return own_first(classes, context.index, logits(head_of(tensors), features))
+
+
+def learned(tuning: Tuning, trained: Tensors, kept: Sequence[Example] = (), by_task: Sequence[str] = ()) -> Learned:
+    """What is stored: for each task its rows of the head and of `by_task`, and its examples. All else is shared."""
+    *earlier, own = (
+        {**head, **{name: trained[name][[task]] for name in by_task}}
+        for task, head in enumerate(own_heads(tuning.classes, trained))
+    )
+    shared = {name: tensor for name, tensor in trained.items() if name not in own}
+    return Learned({**own, **memory_tensors(kept)}, shared, count_parameters(trained), earlier)

@@ -40,10 +40,11 @@ class Example:
 
 
 def examples_of(corpus: Corpus, task: int, labels: Sequence[int] | None = None) -> list[Example]:
-    ids, segments, _ = (np.split(part, corpus.starts[1:]) for part in corpus.tokens.cpu().numpy())
+    ids, segments, _ = corpus.tokens.cpu().numpy()
+    spans = map(slice, corpus.starts, corpus.starts + corpus.lengths)
     return [
-        Example(text, int((segment == 0).sum()), task, label)
-        for text, segment, label in zip(ids, segments, labels or [0] * len(ids), strict=True)
+        Example(ids[span], int((segments[span] == 0).sum()), task, label)
+        for span, label in zip(spans, labels or [0] * len(corpus.starts), strict=True)
     ]
 
 

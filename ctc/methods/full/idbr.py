@@ -19,9 +19,20 @@ from ctc.core.validation import CHECKED
 from ctc.data.templates import frame
 from ctc.encoder.network import Network, readout_width
 from ctc.heads.fitting import Features
-from ctc.methods.full.classifier import Loss, Tuning, begin, class_loss, first_token, layer, objective, score, through
+from ctc.methods.full.classifier import (
+    Scalar,
+    Tuning,
+    begin,
+    class_loss,
+    first_token,
+    layer,
+    learned,
+    objective,
+    score,
+    through,
+)
 from ctc.methods.full.encoder import Example, encode, in_passes
-from ctc.methods.full.finetune import SCHEDULE, learned, variation
+from ctc.methods.full.factory import SCHEDULE, full_model_method
 from ctc.methods.full.memory import MemoryOptions, by_k_means
 from ctc.methods.full.replaying import Update, dense_replay
 from ctc.methods.method import Learned
@@ -50,7 +61,7 @@ def halves(
     """Each text as a pair, cut at a share of its length."""
     checkpoint = network.backbone.checkpoint
     opening, between, closing = frame(checkpoint.tokenizer)
-    room = checkpoint.adapter.window(checkpoint.config) - len(opening + between + closing)
+    room = checkpoint.window - len(opening + between + closing)
 
     def pair(example: Example, cut: float) -> Example:
         text = example.ids[len(opening) : len(example.ids) - len(closing)][:room].tolist()
@@ -83,7 +94,7 @@ def anchors(tuning: Tuning, state: State) -> Mapping[Example, Tensor]:
     return dict(zip(examples, before, strict=True))
 
 
-def regulariser(options: Options, before: Mapping[Example, Tensor], spaces: Features, update: Update) -> Loss:
+def regulariser(options: Options, before: Mapping[Example, Tensor], spaces: Features, update: Update) -> Scalar:
     if not before:
         return spaces.new_zeros(())
     old = torch.stack([before[example] for example in update.examples])
@@ -99,13 +110,13 @@ def _loss(
     tuning: Tuning,
     tensors: Tensors,
     update: Update,
-) -> Loss:
+) -> Scalar:
     network, count = tuning.context.network, len(update.examples)
     cuts, device = rng.random(count).tolist(), network.runtime.device
     both = halves(network, update.examples, cuts) + halves(network, update.examples, cuts, swapped=True)
     spaces = _spaces(tensors, encode(network, tensors, both, dropout=True))
     generic, specific = spaces.chunk(2, dim=1)
-    loss = class_loss(tuning.classes, tuning.context.schedule.loss, tensors, spaces, both)
+    loss = class_loss(tuning.classes, tuning.context.loss, tensors, spaces, both)
     loss += cross_entropy(through(tensors, "order", generic), send(np.arange(2).repeat(count), device))
     if update.replaying:
         loss += cross_entropy(through(tensors, "task", specific), send(np.array([each.task for each in both]), device))
@@ -135,8 +146,10 @@ def learn(options: Options, context: TrainingContext, state: State) -> Learned:
     return learned(tuning, trained, by_k_means(options, context, tuning.new, states), by_task=_TASK_HEAD)
 
 
-IDBR = replace(
-    variation("IDBR: a generic and a specific space, regularised, with replay.", Options, learn),
+IDBR = full_model_method(
+    "IDBR: a generic and a specific space, regularised, with replay.",
+    options=Options,
+    learn=learn,
     score=partial(score, represent),
     schedule=replace(SCHEDULE, batch_size=8, warm_up=1000),
 )

@@ -16,9 +16,9 @@ from ctc.encoder.network import Network, readout_width
 from ctc.heads.fitting import Features
 from ctc.losses.contrastive import contrastive
 from ctc.methods.full.classes import targets
-from ctc.methods.full.classifier import Loss, Tuning, begin, class_loss, layer, objective, score, through
+from ctc.methods.full.classifier import Scalar, Tuning, begin, class_loss, layer, learned, objective, score, through
 from ctc.methods.full.encoder import Example, Words, encode, in_passes, look_up_words
-from ctc.methods.full.finetune import SCHEDULE, learned, variation
+from ctc.methods.full.factory import SCHEDULE, full_model_method
 from ctc.methods.full.memory import MemoryOptions, by_k_means
 from ctc.methods.full.replaying import Update, no_replay, sample
 from ctc.methods.method import Learned
@@ -75,7 +75,7 @@ def _contrast(
     queries: Features,
     candidates: Float[Tensor, "candidates width"],
     labels: Int[Tensor, " candidates"],
-) -> Loss:
+) -> Scalar:
     """The first candidates and labels are the queries' own."""
     alike = labels[: len(queries), None] == labels
     return options.contrast_weight * contrastive(queries, candidates, alike, options.temperature)
@@ -103,10 +103,10 @@ def fast_slow(options: Options, tuning: Tuning) -> Objective:
             "labels": torch.cat([_labels(tuning, update.examples), tensors["labels"][: options.queue_size]]),
         }
 
-    def loss(tuning: Tuning, tensors: Tensors, update: Update) -> Loss:
+    def loss(tuning: Tuning, tensors: Tensors, update: Update) -> Scalar:
         features = represent(context.network, tensors, update.examples, dropout=True)
         contrast = _contrast(options, _queries(tensors, features), tensors["queue"], tensors["labels"])
-        return class_loss(tuning.classes, context.schedule.loss, tensors, features, update.examples) + contrast
+        return class_loss(tuning.classes, context.loss, tensors, features, update.examples) + contrast
 
     first = sample(tuning.new, options.queue_size, stream(context, "queue"))
     untrained = {SLOW + name: tensor for name, tensor in tuning.start.items()}
@@ -120,10 +120,10 @@ def current_past(options: Options, tuning: Tuning, trained: Tensors, chosen: Seq
     bank = torch.cat([_keys(tuning, tuning.start, tuning.kept), _keys(tuning, trained, chosen)])
     bank_labels = _labels(tuning, memory)
 
-    def loss(tuning: Tuning, tensors: Tensors, update: Update) -> Loss:
-        def task_loss(words: Words) -> tuple[Loss, Features]:
+    def loss(tuning: Tuning, tensors: Tensors, update: Update) -> Scalar:
+        def task_loss(words: Words) -> tuple[Scalar, Features]:
             features = represent(context.network, tensors, update.examples, dropout=True, words=words)
-            return class_loss(tuning.classes, context.schedule.loss, tensors, features, update.examples), features
+            return class_loss(tuning.classes, context.loss, tensors, features, update.examples), features
 
         words = look_up_words(tensors, update.examples)
         clean, features = task_loss(words)
@@ -136,7 +136,7 @@ def current_past(options: Options, tuning: Tuning, trained: Tensors, chosen: Seq
     return replace(goal, stage="replaying", rows=len(memory), validate=None)
 
 
-def _steepest(loss: Loss, words: Words, examples: Sequence[Example]) -> Words:
+def _steepest(loss: Scalar, words: Words, examples: Sequence[Example]) -> Words:
     """The direction in which the loss rises fastest, of length one for each example."""
     slopes = torch.autograd.grad(loss, words, retain_graph=True)[0].split([len(each.ids) for each in examples])
     return torch.cat([slope / slope.norm().clamp(min=1e-30) for slope in slopes])
@@ -167,8 +167,10 @@ def learn(options: Options, context: TrainingContext, state: State) -> Learned:
     return learned(tuning, trained, chosen)
 
 
-INFOCL = replace(
-    variation("InfoCL: two contrastive stages, and adversarial replay.", Options, learn),
+INFOCL = full_model_method(
+    "InfoCL: two contrastive stages, and adversarial replay.",
+    options=Options,
+    learn=learn,
     score=partial(score, represent),
     schedule=replace(SCHEDULE, epochs=12, rate=1e-5, head_rate=1e-3),
 )

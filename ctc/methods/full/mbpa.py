@@ -22,8 +22,8 @@ from ctc.methods.full import classifier, replay
 from ctc.methods.full.classes import Classes, own_first
 from ctc.methods.full.classifier import class_loss, first_token, restore
 from ctc.methods.full.encoder import WORDS, Example, examples_of, in_passes, pretrained
-from ctc.methods.full.finetune import variation
-from ctc.methods.full.memory import examples_in, stored_examples
+from ctc.methods.full.factory import full_model_method
+from ctc.methods.full.memory import Memory
 from ctc.methods.method import Learned
 from ctc.spec import Amount, Count, Rate, Weight
 from ctc.state import State, Tensors
@@ -44,22 +44,23 @@ class Options(replay.Options):
 
 
 def _keys(network: Network, examples: Sequence[Example], notify: Listener) -> Features:
-    """From the encoder as it was pretrained, so that keys do not drift as it learns."""
+    """Each example's first state in the encoder as it was pretrained, so that keys do not drift as it learns."""
     return in_passes(partial(first_token, network, pretrained(network)), examples, "keys", notify)
 
 
 def learn(options: Options, context: TrainingContext, state: State) -> Learned:
     result = replay.learn(options, context, state)
-    kept = examples_in(result.own, len(state.tasks))
+    kept = Memory({len(state.tasks): result.own}).examples()
     return replace(result, own={**result.own, KEYS: _keys(context.network, kept, context.notify)}) if kept else result
 
 
 def score(options: Options, context: EvaluationContext, state: State) -> Float[Tensor, "rows classes"]:
-    kept = [example for example in stored_examples(state) if example.task == context.index or not context.task_known]
+    searched = [context.index] if context.task_known else range(len(state.tasks))
+    kept = Memory({task: state.tasks[task].tensors for task in searched})
     if not (kept and options.local_steps):
         return classifier.score(first_token, options, context, state)
     asked = examples_of(context.corpus, context.index)
-    keys = torch.cat([state.tasks[task].tensors[KEYS] for task in dict.fromkeys(each.task for each in kept)])
+    keys = torch.cat([state.tasks[task].tensors[KEYS] for task in np.unique(kept.tasks)])
     # Rows with the same neighbours adapt alike, so they adapt once.
     alike = defaultdict(list)
     for row, query in enumerate(_keys(context.network, asked, context.notify)):
@@ -68,7 +69,7 @@ def score(options: Options, context: EvaluationContext, state: State) -> Float[T
     classes, tensors = restore(context, state)
     scores = keys.new_empty(len(asked), classes.count)
     for done, (nearest, rows) in enumerate(alike.items(), start=1):
-        local, neighbours, own = _narrowed(tensors, [kept[i] for i in nearest], [asked[row] for row in rows])
+        local, neighbours, own = _narrowed(tensors, kept.examples(nearest), [asked[row] for row in rows])
         adapted = adapt(options, context, classes, local, neighbours)
         scores[rows] = logits(head_of(adapted), in_passes(partial(first_token, context.network, adapted), own))
         context.notify(Progress(f"adapting to {state.tasks[context.index].task.name}", done, len(alike)))
@@ -79,7 +80,7 @@ def score(options: Options, context: EvaluationContext, state: State) -> Float[T
 def adapt(
     options: Options, context: EvaluationContext, classes: Classes, trained: Tensors, neighbours: Sequence[Example]
 ) -> Tensors:
-    """Plain gradient descent on the neighbours' loss plus the penalty. `trained` is left as it is."""
+    """New weights, after plain gradient descent from `trained` on the neighbours' loss plus the penalty."""
     tensors, rate = trained, options.local_rate
     for _ in range(options.local_steps):
         tensors = {name: tensor.detach().requires_grad_() for name, tensor in tensors.items()}
@@ -94,7 +95,7 @@ def adapt(
 def _narrowed(
     tensors: Tensors, neighbours: Sequence[Example], asked: Sequence[Example]
 ) -> tuple[Tensors, list[Example], list[Example]]:
-    """With the vocabulary cut down to these texts' words. No other word's embedding would move or be read."""
+    """All three, with the vocabulary cut down to these texts' words. No other embedding would move or be read."""
     words = np.unique(np.concatenate([example.ids for example in (*neighbours, *asked)])).astype(np.int64)
 
     def renumbered(examples: Sequence[Example]) -> list[Example]:
@@ -104,4 +105,6 @@ def _narrowed(
     return {**tensors, WORDS: table}, renumbered(neighbours), renumbered(asked)
 
 
-MBPA = replace(variation("MBPA++: replay, and a local adaptation for each test row.", Options, learn), score=score)
+MBPA = full_model_method(
+    "MBPA++: replay, and a local adaptation for each test row.", options=Options, learn=learn, score=score
+)

@@ -1,7 +1,7 @@
 """The training examples that a method keeps: how they are chosen, stored and read back."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -74,14 +74,31 @@ def memory_tensors(kept: Sequence[Example]) -> Tensors:
     }
 
 
+class Memory:
+    """The examples that some tasks keep, task by task. Each is decoded only when it is asked for."""
+
+    def __init__(self, tasks: Mapping[int, Tensors]) -> None:
+        keeping = {task: tensors for task, tensors in tasks.items() if KEPT_LABELS in tensors}
+        self.ids, lengths, self.boundaries, self.labels = (
+            np.concatenate([np.zeros(0, np.int32), *(each[name].cpu().numpy() for each in keeping.values())])
+            for name in ("memory.ids", "memory.lengths", "memory.boundaries", KEPT_LABELS)
+        )
+        self.edges = np.pad(lengths.cumsum(), (1, 0))
+        self.tasks = np.repeat([*keeping], [len(each[KEPT_LABELS]) for each in keeping.values()])
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def examples(self, places: Iterable[int] | None = None) -> list[Example]:
+        """All of them, or those at `places`."""
+        return [
+            Example(
+                self.ids[self.edges[i] : self.edges[i + 1]],
+                *map(int, (self.boundaries[i], self.tasks[i], self.labels[i])),
+            )
+            for i in (range(len(self)) if places is None else places)
+        ]
+
+
 def stored_examples(state: State) -> list[Example]:
-    """Every kept example, task by task."""
-    return [example for task, learned in enumerate(state.tasks) for example in examples_in(learned.tensors, task)]
-
-
-def examples_in(tensors: Tensors, task: int) -> list[Example]:
-    if KEPT_LABELS not in tensors:
-        return []
-    texts = tensors["memory.ids"].cpu().split(tensors["memory.lengths"].tolist())
-    shapes = zip(texts, tensors["memory.boundaries"].tolist(), tensors[KEPT_LABELS].tolist(), strict=True)
-    return [Example(ids.numpy(), boundary, task, label) for ids, boundary, label in shapes]
+    return Memory({task: learned.tensors for task, learned in enumerate(state.tasks)}).examples()

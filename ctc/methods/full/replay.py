@@ -6,8 +6,8 @@ from pydantic.dataclasses import dataclass
 
 from ctc.core.validation import CHECKED
 from ctc.errors import CtcError
-from ctc.methods.full.classifier import begin, objective
-from ctc.methods.full.finetune import learned, variation
+from ctc.methods.full.classifier import begin, learned, objective
+from ctc.methods.full.factory import full_model_method
 from ctc.methods.full.memory import MemoryOptions, at_random
 from ctc.methods.full.replaying import dense_replay, sparse_replay
 from ctc.methods.method import Learned
@@ -42,4 +42,4 @@ def learn(options: Options, context: TrainingContext, state: State) -> Learned:
     return learned(tuning, minimise(context, objective(tuning, updates)), at_random(options, context, tuning.new))
 
 
-REPLAY = variation("Experience replay: kept examples are trained on again.", Options, learn)
+REPLAY = full_model_method("Experience replay: kept examples are trained on again.", options=Options, learn=learn)

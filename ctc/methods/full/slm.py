@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ctc.backbones.layout import send
-from ctc.backbones.loading import Checkpoint, open_checkpoint
+from ctc.backbones.loading import Checkpoint
 from ctc.backbones.substitution import substituted
 from ctc.core.validation import CHECKED
 from ctc.data.task import Row
@@ -24,8 +24,8 @@ from ctc.encoder.network import Network, read, readout_width
 from ctc.errors import CtcError
 from ctc.events import Listener, Progress
 from ctc.heads.linear import head_of, head_tensors, logits, random_head
-from ctc.losses import find_loss
-from ctc.methods.method import PROMPT_SETTINGS, Learned, Method
+from ctc.methods.full.factory import full_model_method
+from ctc.methods.method import Learned, Open
 from ctc.spec import Count, Folder
 from ctc.state import State, Tensors, count_parameters
 from ctc.training.context import (
@@ -44,7 +44,7 @@ Keys: TypeAlias = Float[Tensor, "slots groups size"]
 Mix: TypeAlias = Float[Tensor, "rows slots"]
 Factor: TypeAlias = Float[Tensor, "slots rank dim"]
 
-SCHEDULE = Schedule("random", "cross-entropy", 5, 32, 2e-4, 2e-4, "none", "best", warm_up=100, weight_decay=0.01)
+SCHEDULE = Schedule("random", 5, 32, 2e-4, 2e-4, "none", "best", warm_up=100, weight_decay=0.01)
 # Keys learn in batches of 4, for two epochs and then for one at a tenth of the rate.
 KEY_BATCH, KEY_EPOCHS = 4, ((2, 1e-3), (1, 1e-4))
 # In each group a query hides this share of the keys, and pulls the best few of the rest.
@@ -61,20 +61,20 @@ class Options:
 
 
 def _fingerprint(network: Network) -> UInt8[Tensor, " bytes"]:
-    assert network.second
-    return torch.tensor([*bytes.fromhex(network.second.fingerprint)], dtype=torch.uint8)
+    return torch.tensor([*bytes.fromhex(network.others[0].fingerprint)], dtype=torch.uint8)
 
 
 def queries_of(
     options: Options, network: Network, state: State, rows: Sequence[Row], length: int, notify: Listener
 ) -> Queries:
-    assert network.second
     if state.tasks and not torch.equal(state.tasks[0].tensors["query_encoder"].cpu(), _fingerprint(network)):
         raise CtcError(
             f"The weights of '{options.query_encoder}' are not those that the keys were trained on. Restore them."
         )
-    depth = network.second.checkpoint.adapter.depth(network.second.checkpoint.config)
-    vectors = sentence_vectors(replace(network, backbone=network.second), depth, rows, length, "querying", notify)
+    (encoder,) = network.others
+    vectors = sentence_vectors(
+        replace(network, backbone=encoder), encoder.checkpoint.depth, rows, length, "querying", notify
+    )
     return normalize(rearrange(vectors, "rows (groups size) -> rows groups size", groups=options.query_groups), dim=2)
 
 
@@ -118,7 +118,7 @@ def _updated(
 def features(
     network: Network, corpus: Corpus, rows: Indices, slots: Tensors, mix: Float[Tensor, "all slots"]
 ) -> Float[Tensor, "rows width"]:
-    """`mix` covers the whole corpus."""
+    """The rows' read-outs, each under its own mix of the slots' updates. `mix` covers the whole corpus."""
     adapter, encoder, device = network.backbone.checkpoint.adapter, network.backbone.encoder, network.runtime.device
     assert adapter.attention_output
     by_token, by_row = mix[send(rows.repeat(corpus.lengths[rows]), device)], mix[send(rows, device)]
@@ -169,7 +169,7 @@ def learn(options: Options, context: TrainingContext, state: State) -> Learned:
 
     def loss(tensors: Tensors, rows: Indices) -> Float[Tensor, ""]:
         scores = logits(head_of(tensors), features(network, train.corpus, rows, _pooled(tensors, earlier), mix))
-        return find_loss("loss", schedule.loss)(scores, train.labels[send(rows, mix.device)]).mean()
+        return context.loss(scores, train.labels[send(rows, mix.device)]).mean()
 
     def validate(held_out_mix: Mix, tensors: Tensors) -> float:
         assert validation
@@ -195,24 +195,24 @@ def score(options: Options, context: EvaluationContext, state: State) -> Float[T
     )
 
 
-def check(options: Options, backbone: Checkpoint) -> None:
+def query_encoder(options: Options, backbone: Checkpoint, opener: Open) -> Sequence[Checkpoint]:
+    """The query encoder's checkpoint. Raises `CtcError` if it or the backbone does not suit."""
     if not backbone.adapter.attention_output:
         raise CtcError(f"slm cannot update the layers of {backbone.config.model_type}. Use a BERT, RoBERTa or DeBERTa.")
-    if (width := open_checkpoint(options.query_encoder).config.hidden_size) % options.query_groups:
+    checkpoint = opener(options.query_encoder)
+    if (width := checkpoint.config.hidden_size) % options.query_groups:
         raise CtcError(f"'query_groups' must divide the query encoder's width, {width}. Change it.")
+    return [checkpoint]
 
 
-SLM = Method(
-    summary="SLM: each row retrieves low-rank updates of the frozen backbone.",
-    trains="keys, low-rank updates and a head",
-    stores="keys, updates and heads",
+SLM = full_model_method(
+    "SLM: each row retrieves low-rank updates of the frozen backbone.",
     options=Options,
     learn=learn,
     score=score,
-    task_known=(False, True),
     schedule=SCHEDULE,
-    refuses=PROMPT_SETTINGS,
-    second_encoder=lambda options: options.query_encoder,
-    check=check,
+    trains="keys, low-rank updates and a head",
+    stores="keys, updates and heads",
+    other_encoders=query_encoder,
     builds_on_earlier=True,
 )

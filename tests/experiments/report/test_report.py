@@ -14,8 +14,9 @@ import pytest
 
 import ctc
 from ctc.data.catalogue import ORDERS
+from ctc.data.run_tasks import with_benchmark_sizes
 from ctc.events import TaskStarted
-from ctc.model import recipes
+from ctc.model.options import with_options
 from ctc.store.results import TaskReport
 from tests.command import invoke
 
@@ -29,7 +30,7 @@ def add(tmp_path):
 
     def write(score, rows="same", **settings):
         where = {} if "tasks" in settings else {"order": 1}
-        spec = recipes.with_benchmark_sizes(recipes.with_method(ctc.ContinualRun(**where | settings)))
+        spec = with_benchmark_sizes(with_options(ctc.ContinualRun(**where | settings)))
         names = spec.tasks or ORDERS[spec.order]
         reports = tuple(
             TaskReport(name, "accuracy", 9, 9, 9, f"{rows}{spec.seed}", 9, 2.0, 5000, (2.0, 1.0), (50.0,))

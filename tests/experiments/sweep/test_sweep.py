@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+import torch
 
 import ctc
 from ctc.api import run as running
@@ -65,7 +66,7 @@ def test_a_runs_name_outlasts_spelled_defaults_and_another_machine(tmp_path):
 def test_a_shipped_grid_follows_the_papers_protocol_and_scales_down(name, count):
     runs = grid.expand(grid.read_axes(name))
     assert len(runs) == count
-    assert not any(published.off_protocol(spec) for spec in runs.values())
+    assert not any(published.off_protocol(spec, grid.departures(spec)) for spec in runs.values())
     small = grid.expand([*grid.read_axes(name), [{"order": 7, "seed": 0, "shots": 5}]], ["infocomp"])
     assert [spec.shots for spec in small.values()] == [5] * (6 if name == "ablations" else 1)
 
@@ -156,3 +157,14 @@ def test_a_missing_extra_names_its_install_line(capsys, file, tmp_path, monkeypa
     outcome = invoke(capsys, "sweep", file, "--out", tmp_path / "out", "--ray", "local")
     assert outcome.code == 1
     assert 'pip install "ctc-toolkit[ray]"' in outcome.err
+
+
+@pytest.mark.unchecked
+def test_a_sweep_and_its_report_from_python(quick, tmp_path):
+    methods = [{"method": "probe"}, {"method": "per-task", "rate": 1e30, "head": "random", "epochs": 9}]
+    own = {"tasks": ["reviews"], "shots": 9, "grid": {"variant": methods, "seed": range(3)}}
+    swept = ctc.sweep(own, tmp_path, settings={"backbone": quick["backbone"]}, seeds=[4], cpus=2)
+    assert torch.get_num_threads() == 1
+    (result,), (reason,) = swept.results.values(), swept.failures.values()
+    assert (result.spec.seed, "stopped being finite" in reason, reason in str(swept)) == (4, True, True)
+    assert f"| probe | given | {result.average:.1f} |" in str(ctc.report(tmp_path))

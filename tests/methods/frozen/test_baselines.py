@@ -14,12 +14,11 @@ from torch.testing import assert_close
 import ctc
 from ctc import CtcError
 from ctc.encoder.features import corpus_features
-from ctc.events import ignore
 from ctc.methods.frozen import q_tuning
 from ctc.methods.full import slm
-from ctc.model import recipes
-from ctc.model.model import learn_task, task_logits, task_prompt, training_context
-from tests.tiny import TUNED, new_model, small, toy_rows, toy_task
+from ctc.model.inference import task_logits
+from ctc.model.learning import learn_task, training_context
+from tests.tiny import TUNED, new_model, small, task_prompt, toy_rows, toy_task
 
 STREAM = [toy_task(name, validation=0) for name in ("one", "two", "three", "four")]
 
@@ -69,8 +68,8 @@ def test_eviction_keeps_the_queues_main_directions(queued):
 
 def test_retention_starts_with_eviction_and_pulls_the_prefix_to_the_last_tasks_prediction(queued):
     def goal(model):
-        context = training_context(model, STREAM[3], 64, ignore)
-        return q_tuning.problem(recipes.method_options(model.settings), context, model.state)[0].objective
+        context = training_context(model, STREAM[3])
+        return q_tuning.problem(model.plan.options, context, model.state)[0].objective
 
     def retention(model):
         tensors = {name: tensor.clone().requires_grad_() for name, tensor in goal(model).start.items()}
@@ -90,7 +89,7 @@ def test_retention_starts_with_eviction_and_pulls_the_prefix_to_the_last_tasks_p
 @pytest.mark.parametrize("family", TUNED)
 def test_slm_adds_its_mix_of_low_rank_updates_to_each_attention_output(checkpoint, family):
     model = new_model(checkpoint(family), **small("slm", checkpoint()))
-    context, options = training_context(model, STREAM[0], 64, ignore), recipes.method_options(model.settings)
+    context, options = training_context(model, STREAM[0]), model.plan.options
     network, corpus, rows = model.network, context.train.corpus, np.arange(6)
     slots, mix = slm.start(options, context, torch.ones(4, 4, 8)), torch.rand(len(corpus), 4)
     assert_close(slm.features(network, corpus, rows, slots, mix), corpus_features(network, corpus, None, rows=rows))
@@ -115,10 +114,10 @@ def test_slm_trains_only_the_new_tasks_slots_and_tasks_of_one_class_count_share_
 @pytest.mark.unchecked
 def test_slms_keys_learn_their_tasks_queries_and_each_row_retrieves_by_its_own(checkpoint):
     model = new_model(checkpoint(), **small("slm", checkpoint()))
-    options, rng = recipes.method_options(model.settings), torch.Generator().manual_seed(0)
+    options, rng = model.plan.options, torch.Generator().manual_seed(0)
     # A random encoder gives every text much the same query, so these are drawn around two centres.
     queries = normalize(torch.randn(2, 1, 4, 8, generator=rng) + torch.randn(2, 400, 4, 8, generator=rng) / 2, dim=3)
-    contexts = (training_context(model, toy_task(name, rows=200), 64, ignore) for name in ("one", "two"))
+    contexts = (training_context(model, toy_task(name, rows=200)) for name in ("one", "two"))
     keys = torch.cat([slm.train_keys(options, context, own) for context, own in zip(contexts, queries, strict=True)])
     mix = slm.retrieve(options, queries.flatten(0, 1), keys)
     assert ((mix > 0).sum(dim=1) == 4).all()

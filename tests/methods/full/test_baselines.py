@@ -18,11 +18,12 @@ from ctc.methods.full import a_gem, classifier, idbr, infocl, mbpa, memory
 from ctc.methods.full.classes import classes_of
 from ctc.methods.full.encoder import WORDS, Example, encode, examples_of, pretrained
 from ctc.methods.full.replaying import Update, dense_replay, sparse_replay
-from ctc.model import recipes
-from ctc.model.model import all_logits, learn_task, training_context
+from ctc.model import plan
+from ctc.model.learning import learn_task, training_context
+from ctc.spec import Settings
 from ctc.training.context import EvaluationContext
 from ctc.training.loop import rate_factor, start_training, step
-from tests.tiny import FAMILIES, new_model, small, toy_rows, toy_task
+from tests.tiny import FAMILIES, all_logits, new_model, small, toy_rows, toy_task
 
 # These tests train for many steps. The contract tests run the same code under the runtime checks.
 pytestmark = pytest.mark.unchecked
@@ -48,13 +49,13 @@ def first_accuracy(model):
 
 
 def next_context(model):
-    return recipes.method_options(model.settings), training_context(model, SECOND, 64, ignore)
+    return model.plan.options, training_context(model, SECOND)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_encoder_over_given_weights_matches_transformers_in_values_and_gradients(checkpoint, family):
     model = new_model(checkpoint(family), method="finetune", task_known=True)
-    network, corpus = model.network, training_context(model, FIRST, 64, ignore).train.corpus
+    network, corpus = model.network, training_context(model, FIRST).train.corpus
     examples, encoder = examples_of(corpus, 0)[:3], network.backbone.encoder
     tensors = {name: (weight * 1.1).requires_grad_() for name, weight in pretrained(network).items()}
     found = encode(network, tensors, examples, dropout=False)
@@ -93,15 +94,15 @@ def test_a_run_counts_another_tasks_class_as_wrong_and_says_which_way_it_scored(
 
 def test_nothing_in_a_row_gives_an_unknown_task_away(checkpoint, quick, tmp_path):
     pair = toy_task("pair", fields=("left", "right"))
-    context = training_context(new_model(checkpoint(), method="finetune"), pair, 64, ignore)
+    context = training_context(new_model(checkpoint(), method="finetune"), pair)
     assert context.task.templates == ("{left} {right}",)
     with pytest.raises(CtcError, match="would give the task away"):
         ctc.learn(tmp_path, toy_rows(), name="a", template="about {1}", settings=quick | {"method": "finetune"})
 
 
-def test_the_authors_schedule_is_lengthened_only_for_small_tasks_under_fast():
+def test_the_authors_schedule_is_lengthened_only_for_small_tasks_under_fast(checkpoint):
     def schedule(rows, **settings):
-        return recipes.schedule(ctc.ContinualRun(method="idbr", **settings), rows, rows * 50)
+        return plan.schedule(plan.resolve(Settings(backbone=checkpoint(), method="idbr", **settings)), rows, rows * 50)
 
     full = schedule(115_000)
     assert full == schedule(100, recipe="paper") == idbr.IDBR.schedule
@@ -172,7 +173,7 @@ def test_a_gem_departs_from_fine_tuning_through_its_projection_and_in_no_other_w
 
 def test_mbpa_without_local_steps_is_sparse_replay_and_with_them_recalls_more(taught):
     def with_options(model, **options):
-        return replace(model, settings=replace(model.settings, options={**model.settings.options, **options}))
+        return replace(model, plan=replace(model.plan, options=replace(model.plan.options, **options)))
 
     model = taught("mbpa++", epochs=5, memory_share=1, replay_size=1, local_steps=0)
     replayed = taught("replay", epochs=5, memory_share=1, replay_size=1, replay_form="sparse")
@@ -185,7 +186,7 @@ def test_mbpa_without_local_steps_is_sparse_replay_and_with_them_recalls_more(ta
 def test_mbpas_steps_are_gradient_descent_on_the_neighbours_loss_and_the_penalty(taught):
     model = taught("mbpa++", [FIRST], memory_shots=2)
     options, context = mbpa.Options(local_steps=3, local_rate=0.01, local_penalty=9), next_context(model)[1]
-    context = EvaluationContext(model.network, 0, (), context.train.corpus, False, "cross-entropy", ignore)
+    context = EvaluationContext(model.network, 0, (), context.train.corpus, False, context.loss, ignore)
     (classes, trained), kept = classifier.restore(context, model.state), memory.stored_examples(model.state)
     tensors = {name: tensor.clone().requires_grad_() for name, tensor in trained.items()}
     optimiser = torch.optim.SGD(tensors.values(), lr=0.01)

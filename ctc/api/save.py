@@ -1,0 +1,21 @@
+"""Write a model in memory to a folder."""
+
+from os import PathLike
+from pathlib import Path
+
+from ctc.errors import CtcError
+from ctc.model.model import Model
+from ctc.store.files import sole_writer
+from ctc.store.folder import holds_model, save_model
+
+
+def save(model: Model, folder: str | PathLike[str], *, replace: bool = False) -> None:
+    """Save the model, whole or not at all. The folder must be new or empty, or with `replace` may hold a model."""
+    if not isinstance(model, Model):
+        raise CtcError("ctc.save takes a model in memory, and then the folder. A model in a folder is saved already.")
+    path = Path(folder)
+    holds_model(path)  # Refuses a folder of other files, before the lock would add one to it.
+    with sole_writer(path):
+        if holds_model(path) and not replace:
+            raise CtcError(f"{path} holds a model already. Pass replace=True, or choose another folder.")
+        save_model(path, model)

@@ -1,0 +1,70 @@
+"""Build a prompt method from its bank, and from whatever it adds to plain prompt tuning."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from jaxtyping import Float
+from torch import Tensor
+
+from ctc.encoder.features import corpus_features
+from ctc.heads.linear import head_of, head_tensors, logits
+from ctc.methods.frozen.classification import Classification, classification, train_prompts
+from ctc.methods.method import Extend, Learn, Learned, NoOptions, PromptMethod, unextended
+from ctc.prompts.bank import Bank, joiner, own_and_shared, start_parts, stored_prompt
+from ctc.state import State, count_parameters
+from ctc.training.context import EvaluationContext, TrainingContext
+
+
+def prompt_method(
+    summary: str,
+    *,
+    bank: Callable[[Any], Bank],
+    options: type = NoOptions,
+    extend: Extend = unextended,
+    learn: Learn | None = None,
+    recipes: Mapping[str, Mapping[str, Any]] | None = None,
+    trains: str = "a prompt and a head",
+    stores: str = "prompts and heads",
+    gradient_free: bool = False,
+) -> PromptMethod:
+    """A method that trains the parts of `bank(options)` and a head, on the task's loss and what `extend` adds to it.
+
+    `learn` replaces the training altogether. It must store the bank's parts, as they are what a task is scored under.
+    """
+    return PromptMethod(
+        summary=summary,
+        trains=trains,
+        stores=stores,
+        options=options,
+        recipes=recipes or {},
+        learn=learn or partial(_learn, bank, extend),
+        score=partial(_score, bank),
+        builds_on_earlier=any(part.scope == "progressive" for part in bank(options())),
+        bank=bank,
+        gradient_free=gradient_free,
+    )
+
+
+def bank_problem(bank: Bank, context: TrainingContext, state: State) -> Classification:
+    """Plain classification under the bank's parts, as a new task starts with them."""
+    return classification(context, start_parts(bank, context, state), joiner(bank, state.tasks))
+
+
+def _learn(
+    bank: Callable[[Any], Bank], extend: Extend, options: Any, context: TrainingContext, state: State
+) -> Learned:
+    plain = bank_problem(bank(options), context, state)
+    trained, head = train_prompts(context, replace(plain, objective=extend(options, context, state, plain.objective)))
+    own, shared = own_and_shared(bank(options), trained)
+    return Learned({**own, **head_tensors(head)}, shared, count_parameters(trained))
+
+
+def _score(
+    bank: Callable[[Any], Bank], options: Any, context: EvaluationContext, state: State
+) -> Float[Tensor, "rows classes"]:
+    learned, prompt = state.tasks[context.index], stored_prompt(bank(options), state, context.index)
+    stage = f"scoring {learned.task.name}"
+    features = corpus_features(context.network, context.corpus, prompt, stage=stage, notify=context.notify)
+    return logits(head_of(learned.tensors), features)

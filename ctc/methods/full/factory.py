@@ -1,0 +1,54 @@
+"""Build a full-model method from whatever it adds to plain fine-tuning."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from ctc.backbones.loading import Checkpoint
+from ctc.methods.full import classifier
+from ctc.methods.full.classifier import begin, first_token, learned, objective
+from ctc.methods.full.memory import MemoryOptions
+from ctc.methods.full.replaying import no_replay
+from ctc.methods.method import Extend, FullModelMethod, Learn, Learned, NoOptions, Open, Score, unextended
+from ctc.state import State
+from ctc.training.context import Schedule, TrainingContext
+from ctc.training.loop import minimise
+
+SCHEDULE = Schedule("random", 1, batch_size=32, rate=3e-5, head_rate=3e-5, decay="none", keep="last", weight_decay=0.01)
+
+
+def full_model_method(
+    summary: str,
+    *,
+    options: type = NoOptions,
+    extend: Extend = unextended,
+    learn: Learn | None = None,
+    score: Score | None = None,
+    schedule: Schedule = SCHEDULE,
+    trains: str = "the whole model",
+    stores: str | None = None,
+    other_encoders: Callable[[Any, Checkpoint, Open], Sequence[Checkpoint]] = lambda options, backbone, opener: (),
+    builds_on_earlier: bool = False,
+) -> FullModelMethod:
+    """A method that trains the encoder and a head on its first token, on the task's loss and what `extend` adds to it.
+
+    `learn` replaces the training altogether, and `score` the way in which the model answers.
+    """
+    usually = "the encoder, heads and examples" if issubclass(options, MemoryOptions) else "the encoder and heads"
+    return FullModelMethod(
+        summary=summary,
+        trains=trains,
+        stores=stores or usually,
+        options=options,
+        recipes={},
+        learn=learn or partial(_learn, extend),
+        score=score or partial(classifier.score, first_token),
+        builds_on_earlier=builds_on_earlier,
+        schedule=schedule,
+        other_encoders=other_encoders,
+    )
+
+
+def _learn(extend: Extend, options: Any, context: TrainingContext, state: State) -> Learned:
+    tuning = begin(context, state)
+    return learned(tuning, minimise(context, extend(options, context, state, objective(tuning, no_replay(tuning.new)))))

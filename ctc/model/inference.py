@@ -1,0 +1,83 @@
+"""From texts to logits. `run`, `learn`, `eval`, `predict` and `serve` all come this way."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from ctc.data.task import Row
+from ctc.encoder.corpus import Corpus, build_corpus, subset, with_cache
+from ctc.events import Listener, ignore
+from ctc.heads.linear import head_of
+from ctc.methods.method import PromptMethod
+from ctc.model.model import Model
+from ctc.prompts.bank import stored_prompt
+from ctc.state import LearnedTask
+from ctc.training.context import EvaluationContext
+
+
+def logits_by_task(
+    model: Model, asked: Mapping[int, Sequence[Row]], notify: Listener = ignore
+) -> dict[int, Float[Tensor, "_rows _classes"]]:
+    """For each task, its rows' logits: the task's own classes, then those of other tasks if they compete.
+
+    A row is tokenised, and runs through the lower layers, once for all the tasks that read it alike.
+    """
+    network, found = model.network, {}
+    alike = defaultdict(list)
+    for task in asked:
+        alike[_reading(model.state.tasks[task])].append(task)
+    for tasks in alike.values():
+        first, rows = model.state.tasks[tasks[0]], [*dict.fromkeys(row for task in tasks for row in asked[task])]
+        corpus, places = build_corpus(network, first.task, rows, first.max_length), {r: i for i, r in enumerate(rows)}
+        if len(tasks) > 1:
+            corpus = with_cache(network, corpus, network.runtime.cache_bytes, ignore)
+        for task in tasks:
+            chosen, order = np.unique([places[row] for row in asked[task]], return_inverse=True)
+            found[task] = corpus_logits(model, task, [rows[i] for i in chosen], subset(corpus, chosen), notify)[order]
+    return found
+
+
+def corpus_logits(
+    model: Model, task: int, rows: Sequence[Row], corpus: Corpus, notify: Listener
+) -> Float[Tensor, "rows classes"]:
+    """The same, for one task's rows that are encoded already."""
+    plan = model.plan
+    context = EvaluationContext(model.network, task, rows, corpus, plan.task_known, plan.loss, notify)
+    return plan.method.score(plan.options, context, model.state)
+
+
+def own_classes(model: Model, task: int, logits: Float[Tensor, "rows competing"]) -> Float[Tensor, "rows classes"]:
+    """The logits that count once the task is named."""
+    return logits[:, : len(model.state.tasks[task].task.labels)]
+
+
+def task_logits(
+    model: Model, task: int, rows: Sequence[Row], notify: Listener = ignore
+) -> Float[Tensor, "rows classes"]:
+    """The logits of one task's own classes."""
+    return own_classes(model, task, logits_by_task(model, {task: rows}, notify)[task])
+
+
+def answers_alike(before: Model, after: Model, task: int) -> bool:
+    """Whether every tensor on which the task depends is unchanged, so that its answers are too."""
+    if not isinstance(after.plan.method, PromptMethod):
+        return False
+    old, new = (_dependencies(model, task) for model in (before, after))
+    return len(old) == len(new) and all(map(torch.equal, old, new))
+
+
+def _dependencies(model: Model, task: int) -> list[Tensor]:
+    prompt, head = stored_prompt(model.plan.bank, model.state, task), head_of(model.state.tasks[task].tensors)
+    return [head.weight, head.bias] if prompt is None else [head.weight, head.bias, prompt]
+
+
+def _reading(learned: LearnedTask) -> tuple[str, int]:
+    """A key that is equal for tasks that turn a row into the same tokens, whatever their columns are called."""
+    templates = "\n".join(learned.task.templates)
+    for index, field in enumerate(learned.task.fields):
+        templates = templates.replace(f"{{{field}}}", f"\0{index}\0")
+    return f"{len(learned.task.fields)} {templates}", learned.max_length

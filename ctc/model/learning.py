@@ -1,0 +1,72 @@
+"""Add a task to a model, or take one away. The model that is given stays as it was."""
+
+from dataclasses import replace
+
+import torch
+
+from ctc.data.task import Examples, Splits
+from ctc.encoder.corpus import build_corpus, cache_bytes, with_cache
+from ctc.errors import CtcError
+from ctc.events import Listener, Notice, ignore
+from ctc.heads.gaussian import gaussian_tensors
+from ctc.methods import METHODS
+from ctc.methods.method import PromptMethod
+from ctc.model.model import Model
+from ctc.model.plan import as_read, schedule, text_length
+from ctc.model.router import learn_gaussian
+from ctc.spec import Settings
+from ctc.state import LearnedTask, State, find_task, kept_examples, task_names
+from ctc.training.context import Labelled, TrainingContext
+
+
+def learn_task(model: Model, splits: Splits, notify: Listener = ignore) -> Model:
+    """The model with one more task."""
+    return learn_from(model, training_context(model, splits, notify))
+
+
+def training_context(model: Model, splits: Splits, notify: Listener = ignore) -> TrainingContext:
+    """The splits encoded as the model's next task, with the schedule that their size calls for."""
+    network, plan = model.network, model.plan
+    task, length = as_read(plan, splits.task), text_length(plan, splits.task, len(model.state.tasks))
+    if length < plan.max_length:
+        notify(Notice(f"{task.name}: texts are cut at {length} tokens, to fit the backbone's window."))
+
+    def labelled(examples: Examples, bound: int) -> Labelled:
+        corpus = with_cache(network, build_corpus(network, task, examples.rows, length), bound, notify)
+        return Labelled(corpus, torch.tensor(examples.labels, device=network.runtime.device), examples.rows)
+
+    train = labelled(splits.train, network.runtime.cache_bytes)
+    left = network.runtime.cache_bytes - cache_bytes(train.corpus)
+    wanted = splits.validation and not (isinstance(plan.method, PromptMethod) and plan.method.gradient_free)
+    validation = labelled(splits.validation, left) if wanted else None
+    steps = schedule(plan, len(splits.train), int(train.corpus.lengths.sum()))
+    return TrainingContext(
+        network, task, train, validation, steps, plan.loss, plan.seed, plan.task_known, length, notify
+    )
+
+
+def learn_from(model: Model, context: TrainingContext) -> Model:
+    """The model with the context's task added."""
+    state, task = model.state, context.task
+    learned = model.plan.method.learn(model.plan.options, context, state)
+    tensors = {**learned.own, **gaussian_tensors(learn_gaussian(context, state))}
+    added = LearnedTask(task, context.max_length, tensors, learned.trained_parameters)
+    if kept := kept_examples(added):
+        warning = f"{task.name}: {model.settings.method} keeps {kept:,} training texts in the model."
+        context.notify(Notice(warning, warning=True))
+    changes = zip(state.tasks, learned.revised or [{}] * len(state.tasks), strict=True)
+    earlier = (replace(old, tensors={**old.tensors, **new}) for old, new in changes)
+    return replace(model, state=State(learned.shared, (*earlier, added)))
+
+
+def without_task(settings: Settings, state: State, name: str) -> State:
+    """The state less one task. Raises `CtcError` if later tasks are built on it."""
+    index = find_task(state, name)
+    later = task_names(state)[index + 1 :]
+    if later and METHODS[settings.method].builds_on_earlier:
+        raise CtcError(
+            f"Under {settings.method}, later tasks ({', '.join(later)}) are scored with what '{name}' learned, "
+            "so it cannot be removed. Forget those first, the newest first."
+        )
+    tasks = state.tasks[:index] + state.tasks[index + 1 :]
+    return State(state.shared, tasks) if tasks else State()

@@ -1,0 +1,56 @@
+"""What can be checked and spelled out from the settings alone, with no backbone and no data."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ctc.core.validation import field_names, parse, to_plain
+from ctc.data.splits import Sizes
+from ctc.errors import CtcError, look_up, unknown
+from ctc.losses import find_loss
+from ctc.methods import METHODS
+from ctc.methods.method import Method
+from ctc.model.recipes import RECIPES
+from ctc.spec import Settings
+
+Spec = TypeVar("Spec", bound=Settings)
+
+
+def method_and_options(settings: Settings) -> tuple[Method, Any]:
+    """The method, and its options as its own dataclass. Raises `CtcError` for a setting that it does not take."""
+    find_loss("loss", settings.loss)
+    method = look_up("method", settings.method, METHODS)
+    own = field_names(method.options)
+    for name in (name for name in settings.options if name not in own):
+        if owners := [other for other, entry in METHODS.sorted_out()[0].items() if name in field_names(entry.options)]:
+            raise CtcError(f"Setting '{name}' belongs to {', '.join(owners)}, not {settings.method}. Remove it.")
+        raise unknown("setting", name, [*own, *field_names(settings)])
+    options: Any = parse(method.options, {**method.recipes.get(settings.recipe, {}), **settings.options})
+    for name in asked_for(settings, method.refuses):
+        raise CtcError(f"Setting '{name}' does not apply to {settings.method}. Remove it.")
+    if settings.task_known not in (None, *method.task_known):
+        raise CtcError(
+            f"{settings.method} needs each row's task, so 'task_known' cannot be false. "
+            "To let ctc guess the task from the text, pass --without-names."
+        )
+    return method, options
+
+
+def with_options(settings: Spec) -> Spec:
+    """The settings, checked, with all the method's options and `task_known` spelled out."""
+    method, options = method_and_options(settings)
+    return replace(settings, options=to_plain(options), task_known=task_known(settings, method))
+
+
+def task_known(settings: Settings, method: Method) -> bool:
+    return method.task_known[0] if settings.task_known is None else settings.task_known
+
+
+def asked_for(settings: Settings, names: tuple[str, ...]) -> list[str]:
+    """Those of `names` that ask for something. --no-compile does not."""
+    return [name for name in names if getattr(settings, name) not in (None, False, getattr(Settings, name))]
+
+
+def sizes(settings: Settings) -> Sizes:
+    shots, validation = settings.shots or 0, settings.validation_shots
+    default = RECIPES[settings.recipe].validation_shots(shots)
+    return Sizes(shots, settings.train_size or 0, default if validation is None else validation)

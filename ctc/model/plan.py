@@ -1,0 +1,173 @@
+"""Settings, resolved once against the backbone. Everything below takes the plan, and guesses at nothing."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ctc.backbones import ADAPTERS
+from ctc.backbones.generic import GENERIC
+from ctc.backbones.loading import Checkpoint, open_checkpoint
+from ctc.core.registry import Plugins
+from ctc.core.validation import field_names, to_plain
+from ctc.data.splits import Sizes
+from ctc.data.task import Task
+from ctc.data.templates import check_template, for_readout, run_together
+from ctc.errors import CtcError
+from ctc.events import Notice
+from ctc.losses import LOSSES, Loss, find_loss
+from ctc.methods import METHODS
+from ctc.methods.method import FullModelMethod, Method, Open, PromptMethod, ignored_settings
+from ctc.model.options import Spec, asked_for, method_and_options, sizes, task_known
+from ctc.model.recipes import RECIPES, Recipe, Workload
+from ctc.prompts.bank import Bank, joined_length
+from ctc.spec import PromptKind, Readout, Settings
+from ctc.training.context import Schedule
+
+# Input prompts that leave a text fewer tokens than this are refused.
+_LEAST_ROOM = 16
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: Method
+    # An instance of `method.options`.
+    options: Any
+    recipe: Recipe
+    loss: Loss
+    seed: int
+    task_known: bool
+    sizes: Sizes
+    max_length: int
+    # The fields of the schedule that the user has set.
+    overrides: Mapping[str, Any]
+
+    checkpoint: Checkpoint
+    other_checkpoints: tuple[Checkpoint, ...]
+    bank: Bank
+    prompts: PromptKind
+    prompted_layers: int
+    # Only the weights show whether there is a trained masked-word head. Once they have loaded, these two are equal.
+    readout: Readout
+    readout_without_word_head: Readout
+
+    plugins: Plugins
+    # What to tell whoever is about to train under this plan.
+    caveats: tuple[Notice, ...]
+
+
+def resolve(settings: Settings, opener: Open = open_checkpoint) -> Plan:
+    """The plan that the settings stand for. Raises `CtcError` if there is none. No weights are read."""
+    method, options = method_and_options(settings)
+    checkpoint, recipe = opener(settings.backbone), RECIPES[settings.recipe]
+    caveats = [
+        Notice(f"Setting '{name}' does not apply to {settings.method}, and has no effect.", warning=True)
+        for name in asked_for(settings, ignored_settings(method))
+    ]
+    prompts: PromptKind = "input"
+    readouts: tuple[Readout, Readout] = ("cls", "cls")
+    if isinstance(method, PromptMethod):
+        prompts, readouts = _prompts(settings, recipe, checkpoint), _readouts(settings, recipe, checkpoint)
+        if not checkpoint.adapter.takes_layer_prompts:
+            how = f"the {checkpoint.adapter.name} adapter: input prompts, padded batches, no cache"
+            caveats.append(Notice(f"{checkpoint.config.model_type} runs through {how}."))
+    others = method.other_encoders(options, checkpoint, opener) if isinstance(method, FullModelMethod) else ()
+    return Plan(
+        method=method,
+        options=options,
+        recipe=recipe,
+        loss=find_loss("loss", settings.loss),
+        seed=settings.seed,
+        task_known=task_known(settings, method),
+        sizes=sizes(settings),
+        max_length=settings.max_length,
+        overrides={name: value for name in field_names(Schedule) if (value := getattr(settings, name, None))},
+        checkpoint=checkpoint,
+        other_checkpoints=tuple(others),
+        bank=method.bank(options) if isinstance(method, PromptMethod) else (),
+        prompts=prompts,
+        prompted_layers=checkpoint.depth
+        if prompts == "input"
+        else settings.prompted_layers or (checkpoint.depth + 1) // 2,
+        readout=readouts[0],
+        readout_without_word_head=readouts[1],
+        plugins=_plugins(settings, options, [checkpoint, *others]),
+        caveats=tuple(caveats),
+    )
+
+
+def recorded(settings: Spec, plan: Plan) -> Spec:
+    """The settings as a model or a result records them: with what the plan has settled written in."""
+    settings = replace(
+        settings, backbone=plan.checkpoint.name, options=to_plain(plan.options), task_known=plan.task_known
+    )
+    if isinstance(plan.method, FullModelMethod):
+        return replace(settings, compile=False)
+    layers = plan.prompted_layers if plan.prompts == "layer" else None
+    readout = plan.readout if plan.readout == plan.readout_without_word_head else None
+    return replace(settings, prompts=plan.prompts, prompted_layers=layers, readout=readout)
+
+
+def schedule(plan: Plan, rows: int, tokens: int) -> Schedule:
+    """How to train on this much data: as the recipe or the method's authors would, but for what the user has set."""
+    work = Workload(rows, tokens, plan.sizes.shots)
+    if not isinstance(plan.method, FullModelMethod):
+        return replace(plan.recipe.prompt_schedule(work, plan.prompts), **plan.overrides)
+    authors = replace(plan.method.schedule, **plan.overrides)
+    epochs = plan.overrides.get("epochs") or plan.recipe.authors_epochs(work, authors)
+    longest = plan.recipe.warm_up_share * math.ceil(rows / authors.batch_size) * epochs
+    return replace(authors, epochs=epochs, warm_up=math.ceil(min(authors.warm_up, longest)))
+
+
+def as_read(plan: Plan, task: Task) -> Task:
+    """The task with the templates through which the encoder will see it."""
+    return for_readout(task, plan.readout) if plan.task_known else run_together(task)
+
+
+def text_length(plan: Plan, task: Task, index: int) -> int:
+    """The tokens that a text of task `index` may have. Raises `CtcError` if prompts or template leave no room."""
+    window, prompt = plan.checkpoint.window, joined_length(plan.bank, index)
+    room = window - prompt if plan.prompts == "input" else window
+    if room < min(_LEAST_ROOM, window):
+        raise CtcError(
+            f"Task '{task.name}' would have {prompt} prompt tokens, which leave no room for text in the "
+            f"backbone's {window}. Use shorter prompts, or layer prompts, which add no tokens."
+        )
+    length = min(plan.max_length, room)
+    for template in as_read(plan, task).templates:
+        check_template(template, task.fields, plan.checkpoint.tokenizer, length)
+    return length
+
+
+def _prompts(settings: Settings, recipe: Recipe, checkpoint: Checkpoint) -> PromptKind:
+    prompts = settings.prompts or (recipe.prompts if checkpoint.adapter.takes_layer_prompts else "input")
+    if prompts == "layer" and not checkpoint.adapter.takes_layer_prompts:
+        family = checkpoint.config.model_type
+        raise CtcError(f"{family} has no adapter for layer prompts. Use --set prompts=input, or a BERT.")
+    if prompts == "input" and settings.prompted_layers:
+        raise CtcError("'prompted_layers' applies to layer prompts. Remove it, or add --set prompts=layer.")
+    if (layers := settings.prompted_layers or 0) > checkpoint.depth:
+        raise CtcError(f"'prompted_layers' is {layers}, but the backbone has {checkpoint.depth}. Lower it.")
+    return prompts
+
+
+def _readouts(settings: Settings, recipe: Recipe, checkpoint: Checkpoint) -> tuple[Readout, Readout]:
+    """The read-out if the backbone has a trained masked-word head, and if not."""
+    plain = settings.readout or recipe.readout_without_word_head
+    if checkpoint.tokenizer.mask_token_id is not None:
+        return settings.readout or recipe.readout, plain
+    if plain == "mask":
+        raise CtcError(f"Backbone '{checkpoint.name}' has no mask token. Use --set readout=mean.")
+    return plain, plain
+
+
+def _plugins(settings: Settings, options: Any, checkpoints: list[Checkpoint]) -> Plugins:
+    named = {**to_plain(options), "loss": settings.loss}
+    own = ADAPTERS.built_in
+    families = (f for each in checkpoints if (f := each.config.model_type) not in own and each.adapter is not GENERIC)
+    found = (
+        METHODS.plugins(settings.method),
+        *(forms.plugins(named[setting]) for setting, forms in LOSSES.items() if setting in named),
+        *map(ADAPTERS.plugins, families),
+    )
+    return {key: package for each in found for key, package in each.items()}
