@@ -46,10 +46,9 @@ def accuracy(model, index, splits):
     [(name, r) for name in METHODS.built_in for r in (["fast"] if trains_weights(name) else RECIPES)],
 )
 def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_path, method, recipe):
-    # A random encoder moves little of a text into its first token or its mask.
-    quicker = {"epochs": 3, "head_rate": 5e-2} if recipe == "paper" else {}
-    quicker |= {"epochs": 4} if trains_weights(method) else {"readout": "mean"}
+    quicker = {"epochs": 4} if trains_weights(method) else {"epochs": 6, "head_rate": 5e-2} if recipe == "paper" else {}
     start = new_model(checkpoint(), recipe=recipe, **quicker, **small(method, checkpoint()))
+    assert start.network.readout == ("mask" if recipe == "fast" and not trains_weights(method) else "cls")
     weights = {name: weight.clone() for name, weight in start.network.backbone.encoder.state_dict().items()}
     stream = [toy_task("first"), toy_task("second", ("pets", "sky"), rows=80, validation=20, longest=30)]
     model = reduce(learn_task, stream, start)
@@ -100,7 +99,8 @@ def test_a_method_grows_predicts_row_by_row_and_forgets(checkpoint, quick, tmp_p
     together = [each.probabilities for each in ctc.predict(model, texts, task="things")]
     alone = [next(ctc.predict(model, [text], task="things")).probabilities for text in texts]
     assert together == [pytest.approx(each, abs=1e-4) for each in alone]
-    assert {each.task for each in ctc.predict(model, texts)} <= {"things", "nature"}
+    routed = ctc.predict(model, ["hammer saw the drill wrench", "cat dog the cloud rain"])
+    assert [each.task for each in routed] == ["things", "nature"]
     keeps = "examples" in METHODS[method].stores
     assert [task.kept_examples for task in ctc.info(tmp_path).tasks] == ([2, 3] if keeps else [0, 0])
     assert any("keeps 3 training texts" in getattr(event, "text", "") for event in events) == keeps

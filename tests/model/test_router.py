@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from statistics import median
 
 import pytest
 import torch
@@ -77,14 +78,19 @@ def test_a_text_that_fits_no_task_is_flagged(capsys, model, tmp_path):
     )
     assert strange["flagged"]
     assert sum(each["flagged"] for each in usual) <= 4
-    assert all(0.5 <= each["task_confidence"] <= 1 for each in usual)
+    blends = routed(model, [f"{thing} {nature}" for thing, nature in zip(THINGS, NATURE, strict=True)])
+    assert median(each["task_confidence"] for each in usual) > median(each.task_confidence for each in blends) + 0.1
     assert "Flagged" in invoke(capsys, "predict", model, file, "--flag-below", 0.01).out
 
 
-def test_a_routed_text_may_go_to_a_pair_task(tmp_path, quick):
+def test_a_routed_text_may_go_to_a_pair_task_and_fills_its_first_field(model):
+    ctc.forget(model, "things")
     pairs = [(text, text, label) for text, label in toy_rows()]
-    ctc.learn(tmp_path, pairs, name="pairs", reading=ctc.Reading(text=["1", "2"]), settings=quick)
-    assert [each.task for each in routed(tmp_path, ["apple"])] == ["pairs"]
+    ctc.learn(model, pairs, name="pairs", reading=ctc.Reading(text=["1", "2"]))
+    found, other = routed(model, ["apple pear the plum", "cat dog the parrot"])
+    (named,) = ctc.predict(model, [("apple pear the plum", "")], task="pairs")
+    assert (found.task, other.task) == ("pairs", "nature")
+    assert found.probabilities == pytest.approx(named.probabilities, abs=1e-5)
 
 
 def test_all_tasks_share_the_lower_layers_and_answer_as_they_do_alone(model):

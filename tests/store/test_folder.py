@@ -13,6 +13,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -26,7 +27,7 @@ from ctc.state import LearnedTask, State
 from ctc.store import folder as store
 from ctc.store.files import sole_writer
 from ctc.store.manifest import MANIFEST
-from tests.tiny import toy_rows
+from tests.tiny import small, tokenizer, toy_rows
 
 CPU, FINGERPRINT = torch.device("cpu"), "0" * 64
 SAVED = Path(__file__).parents[1] / "saved"
@@ -164,8 +165,20 @@ def test_a_backbone_may_move_but_not_change(model, checkpoint, tmp_path):
         ctc.learn(model, toy_rows(), name="new", settings={"backbone": checkpoint(seed=1)})
 
 
-def test_a_model_holds_no_training_text(model):
-    assert not any(word in path.read_bytes() for path in model.iterdir() for word in (b"apple", b"hammer"))
+@pytest.mark.parametrize(("method", "kept"), [("infocomp", 0), ("slm", 0), ("finetune", 0), ("replay", 2)])
+def test_a_model_holds_no_training_text_as_words_or_as_tokens_unless_it_replays(
+    checkpoint, quick, tmp_path, method, kept
+):
+    texts = [text for text, _ in toy_rows() if len(text.split()) > 5]
+    rows = [row for row in toy_rows() if row[0] in texts]
+    ctc.learn(tmp_path, rows, name="things", settings=quick | small(method, checkpoint()))
+    stored = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+
+    def forms(text):
+        ids = np.array(tokenizer()(text, add_special_tokens=False)["input_ids"])
+        return text.encode(), *(ids.astype(kind).tobytes() for kind in ("u1", "i2", "i4", "i8", "f4"))
+
+    assert sum(any(form in stored for form in forms(text)) for text in texts) == kept
 
 
 TENSORS = st.dictionaries(

@@ -102,12 +102,10 @@ def test_autocast_keeps_the_loss_finite(checkpoint, family, precision, recipe, d
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("method", ["slm", "a-gem", "mbpa++", "idbr", "infocl"])
 def test_the_baselines_learn_under_a_loss_scaler(checkpoint, method, device):
-    start = new_model(checkpoint(), precision="fp16", device=device, **small(method, checkpoint()))
-    first, second = (toy_task(name, rows=8) for name in ("first", "second"))
-    before = learn_task(start, first)
-    old, new = (task_logits(model, 0, first.test.rows[:4]) for model in (before, learn_task(before, second)))
-    assert new.isfinite().all()
-    assert not torch.equal(old, new)
+    start = new_model(checkpoint(), precision="fp16", device=device, epochs=4, **small(method, checkpoint()))
+    first, second = toy_task("first", rows=8), toy_task("second", ("pets", "sky"), rows=80, validation=0, longest=30)
+    predicted = task_logits(reduce(learn_task, (first, second), start), 1, second.test.rows).argmax(dim=1).cpu()
+    assert (predicted == torch.tensor(second.test.labels)).float().mean() >= 0.75
 
 
 @pytest.mark.unchecked
@@ -149,8 +147,9 @@ def test_a_step_never_waits_for_the_device(checkpoint):
     assert loss.isfinite()
 
 
-def test_static_batches_come_in_a_few_shapes():
+@pytest.mark.parametrize(("prompt_length", "most"), [(0, 13), (40, 7)])
+def test_static_batches_come_in_a_few_shapes(prompt_length, most):
     rng, cpu = np.random.default_rng(0), torch.device("cpu")
     batches = (rng.integers(3, longest, size=8) for longest in rng.integers(4, 257, size=500))
-    layouts = (lay_out(lengths, lengths * 0, cpu, prompt_length=40, shapes="static") for lengths in batches)
-    assert len({(layout.grid.shape, layout.cells.shape) for layout in layouts}) <= 8
+    layouts = (lay_out(lengths, lengths * 0, cpu, prompt_length=prompt_length, shapes="static") for lengths in batches)
+    assert len({(layout.grid.shape, layout.cells.shape) for layout in layouts}) <= most

@@ -9,7 +9,7 @@ import datasets
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import ctc
@@ -269,3 +269,13 @@ def test_real_files_read_whole(data_dir, pattern, rows, classes):
     assert [len(each) for each in found] == rows
     assert all(len(Counter(label for _, label in each)) == classes for each in found)
     assert all(sum(len(text.split()) for text, _ in each) > 8 * len(each) for each in found)
+
+
+@pytest.mark.xfail(strict=True, reason="the reader repairs some valid files")
+@pytest.mark.unchecked
+@settings(max_examples=300, derandomize=True, database=None, deadline=None, phases=[Phase.generate])
+@given(st.integers(1, 5).flatmap(lambda width: st.lists(st.lists(WORDS, min_size=width, max_size=width), min_size=1)))
+def test_any_cells_in_any_number_of_columns_read_back(rows):
+    header = ["text", "label", "c", "d", "e"][: len(rows[0])]
+    with open_table(io.BytesIO(as_csv([header, *rows]).encode()), Reading()) as table:
+        assert [list(line.cells) for line in table.lines] == rows
