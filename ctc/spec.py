@@ -8,7 +8,15 @@ from typing import Annotated, Any, Literal
 
 import tomli_w
 from immutabledict import immutabledict
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 from pydantic.dataclasses import dataclass
 
 from ctc.core.validation import CHECKED, explain, parse, to_plain
@@ -41,10 +49,13 @@ Options = Annotated[
     PlainSerializer(lambda options: dict(options)),
 ]
 
+# For a user's own files. It is several times quicker than the paper's BERT-base.
+DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 # All tasks of a model have these in common, with its backbone and the method's options.
 MODEL_SETTINGS = ("method", "recipe", "task_known", "prompts", "prompted_layers", "readout")
 # These describe the machine. A model does not keep them, and a run may resume with others.
 RUNTIME_SETTINGS = ("device", "precision", "compile", "cache_mb")
+READING_OPTIONS = ("header", "delimiter", "quote", "encoding", "sheet", "multi_label")
 
 
 @dataclass(frozen=True, kw_only=True, config=CHECKED)
@@ -107,6 +118,18 @@ class TaskSource:
     validation: Location | None = None
     test: Location | None = None
     template: str | None = None
+    # As in `ctc.Reading`.
+    header: bool | None = None
+    delimiter: str | None = None
+    quote: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    multi_label: bool | None = None
+
+    @model_serializer(mode="wrap")
+    def _as_first_released(self, dump: Any) -> dict[str, Any]:
+        """Without the reading options that are not set. A run's name in a sweep is a digest of this."""
+        return {name: value for name, value in dump(self).items() if value is not None or name not in READING_OPTIONS}
 
 
 @dataclass(frozen=True, kw_only=True, config=CHECKED)

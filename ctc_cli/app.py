@@ -1,30 +1,56 @@
 """The entry point: the commands, and errors as short messages."""
 
+import errno
 import io
+import os
 import sys
+from typing import Any, NoReturn
 
 import typer
 from rich.text import Text
+from typer.core import TyperCommand, TyperGroup
 
 from ctc.errors import CtcError
 from ctc_cli import evaluate, inspect, learn, listing, manage, predict, report, run, serve, sweep
 from ctc_cli.terminal import plain, stderr
 
 
+class _PlainSwitches:
+    """Typer's help would give each switch the type <bool>, as if it took a value."""
+
+    def get_params(self, context: Any) -> Any:
+        parameters = super().get_params(context)  # type: ignore[misc]
+        for switch in (each for each in parameters if getattr(each, "is_flag", False)):
+            switch.metavar = ""
+        return parameters
+
+
+class _Group(_PlainSwitches, TyperGroup):
+    pass
+
+
+class _Command(_PlainSwitches, TyperCommand):
+    pass
+
+
 def build_app() -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(help="Teach one frozen text encoder classification tasks, one after another.")(lambda: None)
-    app.command("run")(run.run)
-    app.command("learn")(learn.learn)
-    app.command("predict")(predict.predict)
-    app.command("eval")(evaluate.evaluate)
-    app.command("inspect")(inspect.inspect)
-    app.command("info")(manage.info)
-    app.command("forget")(manage.forget)
-    app.command("serve")(serve.serve)
-    app.command("sweep")(sweep.sweep)
-    app.command("report")(report.report)
-    app.command("list")(listing.list_all)
+    commands: dict[str, Any] = {
+        "run": run.run,
+        "learn": learn.learn,
+        "predict": predict.predict,
+        "eval": evaluate.evaluate,
+        "inspect": inspect.inspect,
+        "info": manage.info,
+        "forget": manage.forget,
+        "serve": serve.serve,
+        "sweep": sweep.sweep,
+        "report": report.report,
+        "list": listing.list_all,
+    }
+    for name, command in commands.items():
+        app.command(name, cls=_Command)(command)
     return app
 
 
@@ -33,7 +59,20 @@ def main() -> None:
         # A label that the terminal cannot show must not end the command.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        build_app()(prog_name="ctc")
+        try:
+            build_app()(prog_name="ctc")
+        finally:
+            sys.stdout.flush()
     except CtcError as error:
-        stderr().print(Text.assemble(("Error: ", "bold red"), plain(str(error))), soft_wrap=True)
-        sys.exit(1)
+        _fail(str(error))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        # Or Python would fail again at exit, on what is still buffered.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _fail(f"Cannot write the output ({error.strerror}). Make room, and try again.")
+
+
+def _fail(message: str) -> NoReturn:
+    stderr().print(Text.assemble(("Error: ", "bold red"), plain(message)), soft_wrap=True)
+    sys.exit(1)

@@ -24,8 +24,10 @@ def evaluate(
     label: flags.Label = None,
     header: flags.Header = None,
     delimiter: flags.Delimiter = None,
+    quote: flags.Quote = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
+    multi_label: flags.MultiLabel = None,
     backbone: flags.MovedBackbone = None,
     device: flags.Device = None,
 ) -> None:

@@ -50,7 +50,9 @@ ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The model's 
 LabelledFile = Annotated[
     str,
     typer.Argument(
-        metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx; - for stdin.", show_default=False
+        metavar="FILE",
+        help="A table, a labelling tool's export or a folder for each class; - for stdin.",
+        show_default=False,
     ),
 ]
 Task = Annotated[str | None, option("The task. Not needed if the model has only one.", "TASK")]
@@ -69,9 +71,21 @@ Header = Annotated[
         "--header/--no-header", help="Whether a row names the columns.", show_default=False, rich_help_panel=_READING
     ),
 ]
-Delimiter = Annotated[str | None, option("One character, or 'tab'.", "CHAR", panel=_READING)]
-Encoding = Annotated[str | None, option("Needed unless UTF-8, UTF-16 or Windows-1252.", "NAME", panel=_READING)]
-Sheet = Annotated[str | None, option("The workbook's sheet.", "NAME", panel=_READING)]
+Delimiter = Annotated[str | None, option("One character, 'tab' or 'none'.", "CHAR", panel=_READING)]
+Quote = Annotated[str | None, option("One character, or 'none'. Default: \".", "CHAR", panel=_READING)]
+Encoding = Annotated[
+    str | None, option("Such as cp1252. Any but Unicode is otherwise guessed.", "NAME", panel=_READING)
+]
+Sheet = Annotated[str | None, option("A workbook's sheet, or a JSON file's table.", "NAME", panel=_READING)]
+MultiLabel = Annotated[
+    bool | None,
+    typer.Option(
+        "--multi-label/--no-multi-label",
+        help="Whether a cell such as a,b holds several labels.",
+        show_default=False,
+        rich_help_panel=_READING,
+    ),
+]
 
 
 def pick(kind: type, arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """`ctc inspect`."""
 
+from typing import Annotated
+
 from ctc.core.escaping import shorten
 from ctc_cli import flags
 from ctc_cli.progress import show_progress
@@ -13,8 +15,13 @@ def inspect(
     label: flags.Label = None,
     header: flags.Header = None,
     delimiter: flags.Delimiter = None,
+    quote: flags.Quote = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
+    multi_label: flags.MultiLabel = None,
+    backbone: Annotated[
+        str | None, flags.option("Check that it can read the texts. Default: MiniLM.", "NAME_OR_DIR")
+    ] = None,
 ) -> None:
     """Show how a file would be read: its columns, its labels, and the rows that would be skipped."""
     arguments = dict(locals())
@@ -22,7 +29,7 @@ def inspect(
 
     with show_progress(bars_wanted=False) as listener:
         reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
-        found = ctc.inspect(flags.source(file), reading=reading, on_event=listener)
+        found = ctc.inspect(flags.source(file), reading=reading, backbone=backbone, on_event=listener)
     if json:
         print_json(found)
         return
@@ -32,5 +39,4 @@ def inspect(
     labels = table("Label", "Rows", numbers=1)
     for name, count in found.labels.items():
         labels.add_row(plain(name), f"{count:,}")
-    total = f"{found.rows:,} usable rows in {len(found.labels):,} classes; {found.skipped:,} skipped"
-    stdout().print(first, "", labels, "", total)
+    stdout().print(first, "", labels, "", plain(str(found)))

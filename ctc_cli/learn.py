@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ctc.core.metrics import accuracy_interval
 from ctc_cli import flags
 from ctc_cli.evaluate import class_table
 from ctc_cli.flags import option
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from ctc import LearnReport
 
 _WEAKEST = 5
+_FEW_ROWS = 100
 
 
 def learn(
@@ -31,8 +33,10 @@ def learn(
     label: flags.Label = None,
     header: flags.Header = None,
     delimiter: flags.Delimiter = None,
+    quote: flags.Quote = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
+    multi_label: flags.MultiLabel = None,
     method: flags.Method = None,
     backbone: flags.Backbone = None,
     recipe: flags.Recipe = None,
@@ -84,5 +88,12 @@ def show_report(report: "LearnReport") -> None:
     for name, each in scored.items():
         scores.add_row(name, f"{each.rows:,}", f"{each.accuracy:.1f}", f"{each.macro_f1:.1f}", f"{each.majority:.1f}")
     name, last = [*scored.items()][-1]
-    weakest = sorted(last.classes, key=lambda each: each.f1)[:_WEAKEST]
-    console.print("", scores, "", class_table(f"Weakest classes ({name.lower()})", weakest))
+    console.print("", scores)
+    if last.rows < _FEW_ROWS:
+        low, high = accuracy_interval(last.accuracy, last.rows)
+        doubt = (
+            f"With only {last.rows} rows to score on, the accuracy may well lie anywhere from {low:.0f} to {high:.0f}."
+        )
+        console.print(f"\n{doubt} For a surer one, pass --test with more rows.", soft_wrap=True)
+    if weakest := sorted((each for each in last.classes if each.f1 < 100), key=lambda each: each.f1)[:_WEAKEST]:
+        console.print("", class_table(f"Weakest classes ({name.lower()})", weakest))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ctc.core.escaping import inert, shorten
+from ctc.core.escaping import inert, printable, shorten
 from ctc.errors import CtcError
 from ctc_cli import flags
 from ctc_cli.flags import option
@@ -39,6 +39,7 @@ def predict(
     text: flags.Texts = None,
     header: flags.Header = None,
     delimiter: flags.Delimiter = None,
+    quote: flags.Quote = None,
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
     backbone: flags.MovedBackbone = None,
@@ -47,11 +48,14 @@ def predict(
     """Label each row of a file, in order."""
     arguments = dict(locals())
     import ctc
+    from ctc.data.tables.opening import require_file
 
     if as_json and as_csv:
         raise CtcError("--json and --csv are two formats. Give only one.")
     if task and flag_below is not None:
         raise CtcError("--flag-below is for texts whose task ctc picks. Leave out --task.")
+    if file != "-":
+        require_file(file, "To label a text itself, pipe it in: echo TEXT | ctc predict MODEL")
     reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
     with show_progress(bars_wanted=False) as listener:
         loaded = ctc.load(model, backbone=backbone, device=device or "auto", on_event=listener)
@@ -72,7 +76,8 @@ def _write_json(predictions: Iterable["Prediction"], flag_below: float | None, *
     from ctc.model.answering import as_json
 
     for each in predictions:
-        typer.echo(json.dumps(({"index": each.index} if numbered else {}) | as_json(each, flag_below)))
+        place, mark = {"index": each.index} if numbered else {}, {"empty": True} if each.empty else {}
+        typer.echo(json.dumps({**place, **as_json(each, flag_below), **mark}))
 
 
 def _routing(each: "Prediction", flag_below: float | None) -> dict[str, str]:
@@ -87,17 +92,21 @@ def _routing(each: "Prediction", flag_below: float | None) -> dict[str, str]:
 
 
 def _write_csv(predictions: Iterable["Prediction"], flag_below: float | None, *, routed: bool) -> None:
-    writer = csv.writer(sys.stdout)
+    writer, terminal = csv.writer(sys.stdout), sys.stdout.isatty()
+
+    def safe(cell: str) -> str:
+        return printable(inert(cell)) if terminal else inert(cell)
+
     for number, each in enumerate(predictions):
         added = {
             "predicted_task": each.task,
-            "predicted_label": each.label,
-            "probability": f"{each.probabilities[each.label]:.4f}",
+            "predicted_label": "" if each.empty else each.label,
+            "probability": "" if each.empty else f"{each.probabilities[each.label]:.4f}",
         }
         added |= _routing(each, flag_below) if routed else {}
         if not number:
-            writer.writerow(map(inert, (*each.row, *(_unused(name, each.row) for name in added))))
-        writer.writerow(map(inert, (*each.row.values(), *added.values())))
+            writer.writerow(map(safe, (*each.row, *(_unused(name, each.row) for name in added))))
+        writer.writerow(map(safe, (*each.row.values(), *added.values())))
 
 
 def _unused(name: str, taken: Iterable[str]) -> str:
@@ -119,6 +128,7 @@ def _write_table(
     for number, each in enumerate(predictions):
         cells = {"task": each.task, "label": each.label, "probability": f"{each.probabilities[each.label]:.3f}"}
         cells |= (_routing(each, flag_below) if routed else {}) | {"text": shorten(" | ".join(each.texts), 60)}
+        cells |= {"label": "(empty)", "probability": ""} if each.empty else {}
         heading = [name.replace("_", " ").capitalize() for name in cells]
         for line in ([] if number else [heading]) + [[*cells.values()]]:
             padded = (cell.ljust(max(widths.get(name, 5), len(name))) for name, cell in zip(cells, line, strict=True))

@@ -40,7 +40,7 @@ class _Display:
         self.bar.console.print(text, soft_wrap=True)
 
     def advance(self, event: Progress) -> None:
-        if event.stage != self.latest.stage or event.done <= self.latest.done:
+        if event.stage != self.latest.stage or event.done <= self.latest.done or event.total != self.latest.total:
             self.bar.reset(self.stages, description=str(plain(event.stage)), total=event.total, visible=True)
         self.latest = event
         self.bar.update(self.stages, completed=event.done)

@@ -49,6 +49,11 @@ def _checks_off_where_marked(request, monkeypatch):
         monkeypatch.setattr(jaxtyping_config, "jaxtyping_disable", True)
 
 
+@pytest.fixture(autouse=True)
+def _inspect_with_no_download(monkeypatch, checkpoint):
+    monkeypatch.setattr("ctc.api.inspect.DEFAULT_BACKBONE", checkpoint())
+
+
 @pytest.fixture(scope="session")
 def quick(checkpoint):
     """Settings under which a toy task is learned at once."""

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from ctc.core.metrics import accuracy
 from ctc.data.sources import as_examples
-from ctc.data.tables.labelled import in_order, read_labelled
+from ctc.data.tables.labelled import read_labelled
+from ctc.data.tables.labels import in_order
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading
 from ctc.data.task import Task
@@ -100,7 +101,7 @@ def evaluate(
     model = as_model(model, on_event)
     index = find_task(model.state, task)
     known = model.state.tasks[index].task
-    table = read_labelled(data, reading, on_event, like=(known.fields, known.label_column))
+    table = read_labelled(data, reading, on_event, like=known)
     numbers = as_examples(table, known.labels).labels
     truth = [known.labels[n] if n >= 0 else label for n, label in zip(numbers, table.labels, strict=True)]
     return judge(known, task_logits(model, index, table.rows, on_event), truth, on_event)

@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ctc.data.tables.labelled import Skipped, in_order, read_labelled
+from ctc.data.legibility import find_tokenizer, notice_illegible
+from ctc.data.tables.labelled import Skipped, read_label_sets
+from ctc.data.tables.labels import in_order
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading
-from ctc.events import Listener, ignore
+from ctc.events import Listener, Notice, ignore
+from ctc.spec import DEFAULT_BACKBONE
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,19 +19,35 @@ class Inspection:
     rows: int
     text_columns: tuple[str, ...]
     label_column: str
+    # How many rows have each.
     labels: Mapping[str, int]
     skipped: int
     skipped_rows: tuple[Skipped, ...]
     first_rows: tuple[tuple[str, ...], ...]
+    # Whether any row has several labels.
+    multi_label: bool = False
 
     def __repr__(self) -> str:
+        several = ". Some rows have several labels" if self.multi_label else ""
         columns = f"Text in {' and '.join(map(repr, self.text_columns))}, label in {self.label_column!r}"
-        return f"{columns}: {self.rows:,} usable rows in {len(self.labels):,} classes; {self.skipped:,} skipped"
+        return (
+            f"{columns}: {self.rows:,} usable rows in {len(self.labels):,} classes; {self.skipped:,} skipped{several}"
+        )
 
 
-def inspect(data: Source, *, reading: Reading = AS_FOUND, on_event: Listener = ignore) -> Inspection:
-    """The columns, labels and skipped rows that `learn` would find in `data`. This does not import torch."""
-    table = read_labelled(data, reading, on_event)
+def inspect(
+    data: Source, *, reading: Reading = AS_FOUND, backbone: str | None = None, on_event: Listener = ignore
+) -> Inspection:
+    """The columns, labels and skipped rows that `learn` would find in `data`. This does not import torch.
+
+    It gives the warnings of `learn` too, among them whether `backbone`, by default that of `learn`, can read the texts.
+    """
+    table = read_label_sets(data, reading, on_event)
+    backbone = backbone or DEFAULT_BACKBONE
+    if tokenizer := find_tokenizer(backbone):
+        notice_illegible(table.name, table.rows, backbone, tokenizer, on_event)
+    else:
+        on_event(Notice(f"The tokenizer of {backbone} cannot be had, so whether it can read the texts is not checked."))
     counts = Counter(table.labels)
     return Inspection(
         rows=len(table.rows),
@@ -37,5 +56,6 @@ def inspect(data: Source, *, reading: Reading = AS_FOUND, on_event: Listener = i
         labels={label: counts[label] for label in in_order(counts)},
         skipped=len(table.skipped),
         skipped_rows=table.skipped,
-        first_rows=tuple((*row, label) for row, label in zip(table.rows[:3], table.labels, strict=False)),
+        first_rows=tuple((*row, ", ".join(own)) for row, own in zip(table.rows[:3], table.label_sets, strict=False)),
+        multi_label=table.multi_label,
     )

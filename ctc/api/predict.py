@@ -9,8 +9,8 @@ from os import PathLike
 from ctc.core.escaping import printable, shorten
 from ctc.data.tables.columns import choose_text, find_column, profile, require_column
 from ctc.data.tables.labelled import named_texts
-from ctc.data.tables.opening import Source, open_table
-from ctc.data.tables.table import AS_FOUND, SAMPLE_ROWS, Line, Reading, Table
+from ctc.data.tables.opening import Source, open_table, require_file
+from ctc.data.tables.table import AS_FOUND, SAMPLE_ROWS, Line, Reading, Table, filled
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, ignore
 from ctc.model.answering import Answer, Question, answer
@@ -29,6 +29,11 @@ class Prediction(Answer):
     index: int
     texts: tuple[str, ...]
     row: Mapping[str, str]
+
+    @property
+    def empty(self) -> bool:
+        """Whether the row had no text, so that its label means nothing."""
+        return not filled(self.texts)
 
     def __repr__(self) -> str:
         text = shorten(" | ".join(self.texts), 60)
@@ -49,14 +54,18 @@ def predict(
     `task` is a name, several, or "all". `task_column` names a task for each row, and a column called
     `task` does so unasked. Otherwise ctc picks each row's task. A string is a path: put texts in a list.
     """
+    if isinstance(data, str):
+        require_file(data, "To label a text itself, put it in a list.")
     model = as_model(model, on_event)
     usual = find_tasks(model.state, task)
     known = model.state.tasks if None in usual else [model.state.tasks[index] for index in usual if index is not None]
     expected = [task_column or "task", *(field for each in known for field in each.task.fields)]
-    with open_table(data, reading, expected=expected, plain_lines=True) as table:
+    with open_table(data, reading, on_event, expected=expected, labelled=False) as table:
         lines = (line for line in table.lines if line.cells)
-        sample, done = next(_chunks(lines, SAMPLE_ROWS), []), 0
-        column = _task_column(model, table, sample, task_column) if sample and (task_column or not task) else None
+        sample, done, blank = next(_chunks(lines, SAMPLE_ROWS), []), 0, 0
+        column = (
+            _task_column(model, table, sample, task_column, on_event) if sample and (task_column or not task) else None
+        )
         texts_of = cache(partial(_text_columns, model, table, sample, reading, column, on_event))
         for chunk in _chunks(chain(sample, lines), _CHUNK_ROWS):
             asked = [
@@ -68,6 +77,11 @@ def predict(
             for (index, question, row), given in zip(asked, answers, strict=True):
                 yield Prediction(**vars(given), index=index, texts=question.texts, row=row)
             done += len(chunk)
+            blank += len({index for index, question, _ in asked if not filled(question.texts)})
+    if blank:
+        on_event(
+            Notice(f"{table.name}: {blank:,} of {done:,} rows have no text, and are marked as empty.", warning=True)
+        )
 
 
 def _chunks(lines: Iterator[Line], rows: int) -> Iterator[list[Line]]:
@@ -82,11 +96,16 @@ def _chunks(lines: Iterator[Line], rows: int) -> Iterator[list[Line]]:
         yield chunk
 
 
-def _task_column(model: Model, table: Table, sample: Sequence[Line], given: str | None) -> int | None:
+def _task_column(model: Model, table: Table, sample: Sequence[Line], given: str | None, notify: Listener) -> int | None:
     if given:
         return require_column(table, given, "--task-column")
     column, names = find_column(table, "task"), task_names(model.state)
-    return column if column is not None and any(line.cells[column].strip() in names for line in sample) else None
+    found = set() if column is None else {line.cells[column].strip() for line in sample} - {""}
+    if found and found.isdisjoint(names):
+        problem = f"its column 'task' is ignored, as {shorten(min(found), 60)!r} is none of the model's tasks"
+        notify(Notice(f"{table.name}: {problem}: {', '.join(names)}.", warning=True))
+        return None
+    return column
 
 
 def _tasks_of(model: Model, table: Table, line: Line, column: int | None) -> list[int | None]:
@@ -122,6 +141,11 @@ def _text_columns(
         found = others if len(others) == 1 else [choose_text(table, columns)]
     if len(table.columns) == 1 and "no header" in table.notes and not table.name.endswith((".txt", "the input")):
         notify(Notice(f"{table.name}: the first row is read as a text. If it names the column, pass --header."))
+    if "no header" in table.notes and (marks := {"commas", "semicolons", "bars"} & {*table.notes}):
+        first = shorten(" ".join(sample[0].cells[index].strip() for index in found), 60)
+        advice = "If each line is one text, pass --delimiter none."
+        if not (reading.text or reading.delimiter):
+            notify(Notice(f"{table.name} is split at its {min(marks)}, so its first text is {first!r}. {advice}", True))
     if len(table.columns) > 1:
         who = table.name if task is None else model.state.tasks[task].task.name
         notify(Notice(f"{who}: text in {' and '.join(repr(table.columns[index]) for index in found)}."))
@@ -134,7 +158,12 @@ def _question(
     cells = list(line.cells)
     if spare := len(cells) - len(table.columns):
         # Most often a delimiter in a text that should have been quoted.
-        notify(Notice(f"{table.name}, line {line.number}: too many cells, so read as part of the text.", warning=True))
+        notify(
+            Notice(
+                f"{table.name}, line {line.number}: too many cells, so read as part of the text. Quote that text.",
+                warning=True,
+            )
+        )
         last = max(columns)
         cells[last : last + spare + 1] = [",".join(cells[last : last + spare + 1])]
     return Question(task, tuple(cells[index] for index in columns)), dict(zip(table.columns, cells, strict=True))

@@ -13,6 +13,13 @@ def accuracy(truth: Sequence[object], predicted: Sequence[object]) -> float:
     return 100 * fmean(true == guess for true, guess in zip(truth, predicted, strict=True))
 
 
+def accuracy_interval(score: float, rows: int) -> tuple[float, float]:
+    """Wilson's 95% interval for an accuracy that was measured on this many rows."""
+    share, doubt = score / 100, 1.96**2 / rows
+    reach = (doubt * share * (1 - share) + doubt**2 / 4) ** 0.5
+    return 100 * (share + doubt / 2 - reach) / (1 + doubt), 100 * (share + doubt / 2 + reach) / (1 + doubt)
+
+
 def f1(truth: Sequence[int], predicted: Sequence[int], positive: int = 1) -> float:
     hits = sum(true == guess == positive for true, guess in zip(truth, predicted, strict=True))
     return 200 * hits / (truth.count(positive) + predicted.count(positive)) if hits else 0.0

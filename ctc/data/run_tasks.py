@@ -1,11 +1,13 @@
 """The tasks that a run names: the benchmark's, the demo's, users' files and Hub data sets."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ctc.core.validation import field_names
 from ctc.data.catalogue import BENCHMARKS, DEMO, LONG_ORDERS, ORDERS
 from ctc.data.loading import load_splits
 from ctc.data.sources import default_name, find_parts, user_splits
@@ -20,7 +22,8 @@ PAPER_TRAIN_SIZE = 115_000
 # The middle one of the long benchmark's three sizes.
 LONG_SHOTS = 200
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
-_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx")
+_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx", ".yml", ".yaml", ".gz")
+_READING_FLAG = re.compile(r"--(?:no-)?(text|label|header|delimiter|quote|encoding|sheet|multi-label|name)\b")
 
 
 def with_benchmark_sizes(spec: ContinualRun) -> ContinualRun:
@@ -63,7 +66,13 @@ def _resolve(entry: str | TaskSource) -> tuple[str, TaskSource | None]:
 def load_task(spec: ContinualRun, sizes: Sizes, name: str, source: TaskSource | None, notify: Listener) -> Splits:
     if source is None:
         return load_splits(name, spec.data_dir, sizes, spec.test_size, seed=spec.seed, notify=notify)
-    parts, reading = find_parts(source), Reading(text=source.text, label=source.label)
-    return user_splits(
-        name, parts, reading, source.template, sizes, test_size=spec.test_size, seed=spec.seed, notify=notify
-    )
+    parts, reading = find_parts(source), Reading(**{each: getattr(source, each) for each in field_names(Reading)})
+    try:
+        return user_splits(
+            name, parts, reading, source.template, sizes, test_size=spec.test_size, seed=spec.seed, notify=notify
+        )
+    except CtcError as error:
+        if not (flag := _READING_FLAG.search(str(error))):
+            raise
+        entry = f"tasks = [{{ source = {json.dumps(source.source)}, {flag[1].replace('-', '_')} = … }}]"
+        raise CtcError(f"{error} A run takes such an option in its --config file: {entry}") from None

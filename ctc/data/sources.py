@@ -7,11 +7,13 @@ from typing import Any
 
 from ctc.core.seeds import numpy_stream
 from ctc.data.hub import from_hub
-from ctc.data.splits import Sizes, identity, split, stratified
-from ctc.data.tables.labelled import LabelledTable, in_order, label_key, read_labelled
+from ctc.data.splits import Sizes, split, stratified
+from ctc.data.tables.labelled import LabelledTable, read_labelled
+from ctc.data.tables.labels import in_order, label_key
+from ctc.data.tables.names import SPLIT_NAMES
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import Reading
-from ctc.data.task import ALL_TASKS, Examples, Splits, Task, select
+from ctc.data.task import ALL_TASKS, Examples, Splits, Task, identity, select
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 from ctc.spec import TaskSource
@@ -19,8 +21,6 @@ from ctc.spec import TaskSource
 # Of a run's task that brings no test rows.
 TEST_SHARE = 0.2
 MAX_NAME = 200
-_SPLIT_NAMES = {"train": "train", "test": "test", "validation": "validation", "valid": "validation"}
-_SPLIT_NAMES |= {"val": "validation", "dev": "validation"}
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,17 @@ def check_name(name: str) -> str:
     return name
 
 
+def file_stem(path: Path) -> str:
+    """The name without its suffix, and without `.gz` after that."""
+    return Path(path.name.removesuffix(".gz")).stem
+
+
 def default_name(source: str) -> str:
     """A file's name without its suffix. `banking/train.csv` is named after its folder."""
     path = Path(source)
     if not path.exists():
         return source
-    stem = path.resolve().name if path.is_dir() else path.stem
+    stem = path.resolve().name if path.is_dir() else file_stem(path)
     return path.resolve().parent.name if stem.lower() == "train" else stem
 
 
@@ -51,12 +56,14 @@ def find_parts(source: TaskSource) -> Parts:
     path = Path(source.source)
     found: dict[str, Any]
     if path.is_dir():
-        found = {_SPLIT_NAMES[p.stem.lower()]: p for p in sorted(path.iterdir()) if p.stem.lower() in _SPLIT_NAMES}
+        found = {part: p for p in sorted(path.iterdir()) if (part := SPLIT_NAMES.get(file_stem(p).lower()))}
+        if "train" not in found and any(p.is_dir() for p in path.iterdir()):
+            found = {"train": path}
     elif path.exists():
         found = {"train": path}
     else:
         hub_id, _, config = source.source.partition(":")
-        found = {_SPLIT_NAMES.get(name, name): rows for name, rows in from_hub(hub_id, config or None).items()}
+        found = {SPLIT_NAMES.get(name, name): rows for name, rows in from_hub(hub_id, config or None).items()}
         # As in GLUE: where the test labels are hidden, the validation split is the test set.
         if "test" in found and _hidden(found["test"], source.label or "label"):
             found["test"] = found.pop("validation", None)
@@ -89,15 +96,18 @@ def user_splits(
         check_name(name), table.text_columns, in_order(table.labels), templates, label_column=table.label_column
     )
 
-    def companion(source: Source | None) -> Examples:
+    def companion(source: Source | None, role: str) -> Examples:
         if source is None:
             return Examples()
-        other = read_labelled(
-            source, replace(reading, sheet=None), notify, like=(table.text_columns, table.label_column)
-        )
+        sheets = [each for each, part in SPLIT_NAMES.items() if part == role]
+        other = read_labelled(source, replace(reading, sheet=None), notify, like=task, likely_sheets=sheets)
         return _known_classes(other, task.labels, notify)
 
-    pool, validation, test = as_examples(table, task.labels), companion(parts.validation), companion(parts.test)
+    pool, validation, test = (
+        as_examples(table, task.labels),
+        companion(parts.validation, "validation"),
+        companion(parts.test, "test"),
+    )
     stream = numpy_stream(seed, name, "test")
     if test_size and test:
         test = select(test, stratified(test.labels, test_size, stream=stream))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctc.core.seeds import numpy_stream
-from ctc.data.task import Examples, Row, Splits, Task, select
+from ctc.data.task import Examples, Splits, Task, identity, select
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 
@@ -56,10 +56,6 @@ def split(task: Task, pool: Examples, test: Examples, sizes: Sizes, *, seed: int
     if short:
         notify(Notice(f"{task.name}: fewer training rows than asked for in {', '.join(short)}; using what there is."))
     return Splits(task, train, validation, test)
-
-
-def identity(row: Row) -> Row:
-    return tuple(" ".join(text.casefold().split()) for text in row)
 
 
 def _draw(pool: Examples, classes: int, sizes: Sizes, stream: np.random.Generator) -> tuple[Examples, Examples]:

@@ -45,6 +45,11 @@ class Splits:
     test: Examples
 
 
+def identity(row: Row) -> Row:
+    """What repeats of a text have in common."""
+    return tuple(" ".join(text.casefold().split()) for text in row)
+
+
 def select(examples: Examples, indices: Iterable[int]) -> Examples:
     chosen = list(indices)
     return Examples(tuple(examples.rows[i] for i in chosen), tuple(examples.labels[i] for i in chosen))

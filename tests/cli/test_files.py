@@ -3,9 +3,17 @@
 import csv
 import io
 import json
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
+import ctc
+from ctc import CtcError
+from ctc.events import Progress
+from ctc_cli.progress import show_progress
 from tests.command import invoke, spawn
 from tests.tiny import toy_rows, write_csv
 
@@ -14,7 +22,7 @@ def test_learn_reports_its_columns_and_scores(capsys, checkpoint, tmp_path):
     file = write_csv(tmp_path / "shop.csv", toy_rows())
     outcome = invoke(capsys, "learn", tmp_path / "model", file, "--backbone", checkpoint(), "--epochs", 1)
     assert "text in 'text', label in 'label'" in outcome.err
-    for expected in ("Learned 'shop'", "Macro-F1", "Majority baseline", "Weakest classes", "were cut"):
+    for expected in ("Learned 'shop'", "Macro-F1", "Majority baseline", "were cut"):
         assert expected in outcome.out
 
 
@@ -97,3 +105,77 @@ def test_predict_answers_before_its_input_ends(model):
         process.stdin.close()
         assert 1 + len(process.stdout.readlines()) == 2000
     assert json.loads(first)["label"] == "fruit"
+
+
+def predicted(capsys, model, path, *flags):
+    outcome = invoke(capsys, "predict", model, path, "--json", *flags)
+    return [json.loads(line) for line in outcome.out.splitlines()], outcome.err
+
+
+def test_rows_with_no_text_stay_and_are_marked(capsys, model, tmp_path):
+    file = write_csv(tmp_path / "new.csv", [(1, "apple"), (2, " "), (3, "")], ("id", "text"))
+    rows, warnings = predicted(capsys, model, file, "--task", "things")
+    assert ([each.get("empty") for each in rows], "2 of 3 rows have no text" in warnings) == ([None, True, True], True)
+    assert invoke(capsys, "predict", model, file, "--task", "things", "--csv").out.endswith("3,,things,,\r\n")
+
+
+def test_a_task_key_counts_however_late_it_comes_and_a_misspelled_task_is_named(capsys, model, tmp_path):
+    records = [{"message": "apple pear"}] * 1001 + [{"message": "apple pear", "task": "nature"}]
+    (tmp_path / "late.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert [each["task"] for each in predicted(capsys, model, tmp_path / "late.jsonl")[0][-2:]] == ["things", "nature"]
+    events = []
+    list(ctc.predict(model, iter(records), on_event=events.append))
+    assert any("line 1002: the new key 'task' is ignored" in event.text for event in events)
+    file = write_csv(tmp_path / "typo.csv", [("apple", "Things")], ("text", "task"))
+    assert "'Things' is none of the model's tasks: things, nature" in predicted(capsys, model, file)[1]
+
+
+def test_lines_that_may_be_whole_texts_are_not_split_in_silence(capsys, model, tmp_path):
+    (tmp_path / "new.csv").write_text("Hi, my old apple\nWell, the new saw\nSo, a very old pear\n")
+    _, warnings = predicted(capsys, model, tmp_path / "new.csv", "--task", "things")
+    assert "If each line is one text, pass --delimiter none" in warnings
+    whole = ctc.predict(model, tmp_path / "new.csv", task="things", reading=ctc.Reading(delimiter="none"))
+    assert [each.texts for each in whole][::2] == [("Hi, my old apple",), ("So, a very old pear",)]
+
+
+def test_a_text_in_place_of_a_file_is_refused_before_torch_loads(model):
+    script = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import ctc_cli.__main__"
+    ended = subprocess.run(
+        [sys.executable, "-c", script, "predict", model, "I lost my card"], capture_output=True, text=True
+    )
+    assert (ended.stdout, "echo TEXT | ctc predict" in ended.stderr) == ("False\n", True)
+    with pytest.raises(CtcError, match="put it in a list"):
+        next(ctc.predict(model, "I lost my card " * 99))
+
+
+def test_csv_passes_no_escape_character_to_a_terminal(capsys, model, tmp_path, monkeypatch):
+    file = write_csv(tmp_path / "new.csv", [("apple \x1b[2J pear",)], ("text",))
+    assert "\x1b" in invoke(capsys, "predict", model, file, "--csv").out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "apple \\x1b[2J pear" in invoke(capsys, "predict", model, file, "--csv").out
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_on_stdout_gets_a_short_message(checkpoint, tmp_path):
+    command = [sys.executable, "-m", "ctc_cli", "inspect", write_csv(tmp_path / "a.csv", toy_rows()), "--json"]
+    with Path("/dev/full").open("w") as full:
+        ended = subprocess.run([*command, "--backbone", checkpoint()], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (ended.returncode, ended.stderr.splitlines()[-1][:31]) == (1, "Error: Cannot write the output ")
+
+
+def test_help_gives_switches_no_type(capsys):
+    assert "bool" not in invoke(capsys, "learn", "--help").out
+
+
+def test_a_bar_starts_again_when_its_stage_has_another_total():
+    with show_progress() as display:
+        for event in (Progress("scoring", 40, 40), Progress("scoring", 400, 400)):
+            display(event)
+    assert display.bar.tasks[1].total == 400
+
+
+def test_learn_doubts_a_score_from_a_few_rows_and_lists_no_perfect_class_as_weak(capsys, checkpoint, tmp_path):
+    file = write_csv(tmp_path / "shop.csv", toy_rows(rows=10))
+    shown = invoke(capsys, "learn", tmp_path / "model", file, "--backbone", checkpoint(), "--epochs", 1).out
+    assert re.search(r"Held out +2 +100.0", shown)
+    assert ("may well lie anywhere from 34 to 100" in shown, "Weakest" in shown) == (True, False)

@@ -4,9 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from ctc.data.tables.labels import is_spans, label_key
 from ctc.data.tables.names import LABEL_GROUPS, TEXT_GROUPS, fold, words_of
 from ctc.data.tables.table import Line, Table
 from ctc.errors import CtcError
+
+YES, _NO = frozenset(("1", "true")), frozenset(("0", "false"))
+# The columns that Label Studio adds to a table of its own accord.
+_LABEL_STUDIO = ("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
 
 
 @dataclass(frozen=True)
@@ -19,10 +24,13 @@ class Profile:
     # The share of cells that read like language: letters, with spaces or in a script that needs none.
     prose: float
     has_letters: bool
+    # Whether every cell is 0 or 1, and whether any marks spans of a text.
+    binary: bool
+    spans: bool
 
 
 def find_column(table: Table, name: str) -> int | None:
-    """By name, in any letter case, or else by number from 1."""
+    """The place of the column with this name, in any letter case, or else with this number from 1."""
     folded = [fold(column) for column in table.columns]
     if name in table.columns:
         return table.columns.index(name)
@@ -51,16 +59,22 @@ def profile(table: Table, lines: Sequence[Line]) -> list[Profile]:
             fmean(map(len, cells)),
             fmean(map(_is_prose, cells)),
             any(map(str.isalpha, "".join(cells[:100]))),
+            all(label_key(cell) in YES | _NO for cell in {*cells}),
+            any(map(is_spans, cells)),
         )
         for index, (name, cells) in enumerate(zip(table.columns, columns, strict=True))
-        if cells
+        if cells and not (name in _LABEL_STUDIO and {"annotation_id", "annotator"} <= {*table.columns})
     ]
 
 
 def _is_prose(cell: str) -> bool:
     start = cell[:200]
     letters = sum(map(str.isalpha, start))
-    return letters > len(start) / 3 and (" " in start or (len(start) > 3 and max(start) > "\u0e00"))
+    return (
+        letters > len(start) / 3
+        and not start.startswith(('["', "[{", "['", '{"'))
+        and (" " in start or (len(start) > 3 and max(start) > "\u0e00"))
+    )
 
 
 def _repeats(column: Profile) -> bool:
@@ -68,7 +82,7 @@ def _repeats(column: Profile) -> bool:
 
 
 def choose_text(table: Table, columns: Sequence[Profile]) -> int:
-    prose = [column for column in columns if column.prose > 0.5]
+    prose = _well_filled([column for column in columns if column.prose > 0.5 and not column.spans])
     longest = max((column.length for column in prose), default=0)
     # Beside a real text, names and categories of a few words are no rivals.
     rivals = [c for c in prose if c.length == longest or not (_repeats(c) or c.length < min(20, longest / 2))]
@@ -76,13 +90,29 @@ def choose_text(table: Table, columns: Sequence[Profile]) -> int:
     return _only(table, named or [c for c in columns if len(columns) == 1 and c.has_letters], columns, "text")
 
 
-def choose_label(table: Table, columns: Sequence[Profile]) -> int:
-    short = [column for column in columns if column.length <= 80]
-    varied = [column for column in short if column.distinct > 1]
-    repeating = [column for column in varied if _repeats(column)]
-    named = _named(short, LABEL_GROUPS, exact=True) or _named(repeating, LABEL_GROUPS)
-    few = [column for column in varied if column.distinct < column.cells]
-    return _only(table, named or repeating or few, short, "label")
+def choose_labels(table: Table, columns: Sequence[Profile]) -> list[int]:
+    """The label column, or one column of 0 and 1 for each label."""
+    own = [column for column in columns if column.name in table.label_columns]
+    varied = [column for column in own if column.distinct > 1 and column.name != "answer"]
+    # Prodigy's answers are the labels only where it asked about a single one.
+    columns = [c for c in varied if not c.spans] or varied or [c for c in own if c.distinct > 1] or own[:1] or columns
+    short = [column for column in columns if column.length <= 80 and not column.spans]
+    named = _named([column for column in columns if column in short or column.spans], LABEL_GROUPS, exact=True)
+    if len(columns) == 1 or len(named) == 1:
+        return [(named or columns)[0].index]
+    few = [column for column in _well_filled(short) if 1 < column.distinct < column.cells]
+    repeating = [column for column in few if _repeats(column)]
+    binary = [column.index for column in short if column.binary and not column.name.isdecimal()]
+    if len(binary) > 1 and not named and all(column.binary for column in repeating):
+        return binary
+    found = named or _named(repeating, LABEL_GROUPS) or repeating or few or [each for each in columns if each.spans][:1]
+    return [_only(table, found or _well_filled(short), columns, "label")]
+
+
+def _well_filled(columns: Sequence[Profile]) -> list[Profile]:
+    """Without those that hold only a stray cell here and there."""
+    most = max((column.cells for column in columns), default=0)
+    return [column for column in columns if 5 * column.cells > most]
 
 
 def _named(columns: Sequence[Profile], groups: Sequence[frozenset[str]], *, exact: bool = False) -> list[Profile]:
@@ -96,7 +126,7 @@ def _named(columns: Sequence[Profile], groups: Sequence[frozenset[str]], *, exac
 def _only(table: Table, found: Sequence[Profile], possible: Sequence[Profile], role: str) -> int:
     if len(found) == 1:
         return found[0].index
-    candidates = _listed([column.name for column in found or possible] or table.columns)
+    candidates = _listed([*dict.fromkeys(column.name for column in (*found, *possible))] or table.columns)
     pair = " (twice for a pair)" if role == "text" else ""
     raise CtcError(f"It is not clear which column of {table.name} is the {role}. Pass --{role}{pair}: {candidates}.")
 

@@ -1,51 +1,48 @@
 """Bytes to lines of text."""
 
 import io
+import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
-from charset_normalizer import from_bytes
+import chardet
 
-from ctc.data.tables.table import MAX_CELL, oversized
+from ctc.core.escaping import shorten
+from ctc.data.tables.table import MAX_CELL, SAMPLE_ROWS, oversized
 from ctc.errors import CtcError
+from ctc.events import Listener, Notice
 
-HEAD_BYTES = 1 << 17
-# Single-byte encodings cannot be told apart reliably, so any but the commonest must be named.
-_DETECTED = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-
-
-def detect_encoding(name: str, file: io.BufferedIOBase) -> str:
-    """From the file's start and its first lines beyond ASCII, however late they come."""
-    sample = block = _whole_lines(file)
-    while block and block.isascii() and b"\0" not in block:
-        block = _whole_lines(file)
-        sample += b"" if block.isascii() else block
-    file.seek(0)
-    match = from_bytes(sample, cp_isolation=_DETECTED, threshold=0.5, preemptive_behaviour=False)
-    found = [encoding for each in match for encoding in each.could_be_from_charset]
-    if not found:
-        raise CtcError(f"{name} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8, or pass --encoding.")
-    return "utf_8" if "utf_8" in found and b"\0" not in sample else found[0]
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-def _whole_lines(file: io.BufferedIOBase) -> bytes:
-    """A block that does not end inside a character."""
-    block = file.read(HEAD_BYTES)
-    return block if b"\0" in block or block[:2] in (b"\xff\xfe", b"\xfe\xff") else block + file.readline(4 * MAX_CELL)
+def detect_encoding(name: str, file: io.BufferedIOBase, notify: Listener) -> str:
+    """The encoding of the file's lines beyond ASCII. Any but Unicode's own is a guess, and is shown as one."""
+    lines = iter(partial(file.readline, MAX_CELL), b"")
+    sample = b"".join(islice((line for line in lines if not line.isascii() or b"\0" in line), SAMPLE_ROWS))
+    found = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    encoding = found["encoding"] or "utf-8"
+    if not encoding.lower().startswith("utf"):
+        line = shorten(re.search(r".{0,40}[^\0-\x7f].*|$", sample[:MAX_CELL].decode(encoding, "replace"))[0], 100)  # type: ignore[index]
+        guess = f"{name} is not UTF-8, and is read as {encoding}, which is a guess: '{line}'."
+        notify(Notice(f"{guess} If those are the wrong letters, pass --encoding, or save it as UTF-8.", warning=True))
+    return encoding
 
 
 def text_lines(name: str, file: io.BufferedIOBase, encoding: str, longest: int = 4 * MAX_CELL) -> Iterator[str]:
-    """Lines that end in a plain newline, whatever the file used. U+0085 and its kin end no line."""
-    number = 0
+    """The file's lines, each with the end that it has. U+0085 and its kin end no line."""
     try:
-        text = io.TextIOWrapper(file, encoding=encoding)  # type: ignore[type-var]
+        text = io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="")  # type: ignore[type-var]
+    except LookupError:
+        raise CtcError(f"Unknown encoding '{encoding}'. Give a name such as utf-8, cp1251 or shift_jis.") from None
+    try:
         for number, line in enumerate(iter(partial(text.readline, longest), ""), start=1):
             if len(line) == longest:
                 raise oversized(name, number)
+            if _UNDECODED.search(line):
+                shown = shorten(_UNDECODED.sub("\ufffd", line), 100)
+                raise CtcError(f"{name}, line {number} is not {encoding} text: '{shown}'. Mend it, or pass --encoding.")
             yield line.removeprefix("\ufeff")
-    except LookupError:
-        raise CtcError(f"Unknown encoding '{encoding}'. Give a name such as utf-8, cp1251 or shift_jis.") from None
-    except UnicodeError:
-        raise CtcError(
-            f"{name} is not {encoding} text after line {number}. Save it as UTF-8, or pass --encoding."
-        ) from None
+    finally:
+        if not file.closed:
+            text.detach()  # Or it would close the file, which is read more than once.

@@ -1,22 +1,19 @@
-"""Delimited text. Each dialect of the `csv` module is tried on the first lines, and the neatest table wins.
-
-`csv.Sniffer` counts characters instead, and is misled by the commas and quotes of prose.
-"""
+"""Delimited text, parsed strictly by the `csv` module. Only a file that is not valid is read another way."""
 
 import csv
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, product
+from itertools import islice
 
-from ctc.data.tables.table import MAX_CELL, SAMPLE_ROWS, Line, filled, oversized
+from ctc.data.tables.names import fold
+from ctc.data.tables.table import MAX_CELL, SAMPLE_ROWS, Items, Line, oversized, require_columns
+from ctc.errors import CtcError
+from ctc.events import Listener, Notice
 
-# The first wins a tie, being the least likely to occur in a text by chance.
 DELIMITERS = {"\t": "tabs", "|": "bars", ";": "semicolons", ",": "commas"}
 # The unit separator, which no text holds: splitting at it leaves one column.
 NO_DELIMITER = "\x1f"
-_SAMPLE_CHARACTERS = 200_000
-_END = (0, "")
 
 
 @dataclass(frozen=True)
@@ -24,96 +21,58 @@ class Dialect:
     delimiter: str
     quote: str | None = '"'
     escape: str | None = None
-    # Whether a space follows each delimiter.
     spaced: bool = False
-    width: int = 1
 
 
-def read_delimited(
-    name: str, lines: Iterator[str], delimiters: Sequence[str], *, quotes: bool = True
-) -> tuple[Dialect, Iterator[Line]]:
-    """With one column among the choices, include `NO_DELIMITER`."""
-    head = []
-    for line in lines:
-        head.append(line)
-        if _is_cut(head):
-            break
-    dialect = _sniff(name, head, delimiters)
-    if dialect.delimiter == NO_DELIMITER and not quotes:
-        dialect = Dialect(NO_DELIMITER, None)
-    return dialect, (line for line, _ in _records(name, chain(head, lines), dialect))
+_UNUSUAL = {
+    "quotes as plain text": Dialect("", None),
+    "a space before each opening quote": Dialect("", spaced=True),
+    "backslashes before quotes": Dialect("", escape="\\"),
+    "single quotes": Dialect("", "'"),
+}
 
 
-def _is_cut(head: Sequence[str]) -> bool:
-    return len(head) >= SAMPLE_ROWS or sum(map(len, head)) > _SAMPLE_CHARACTERS
+class _Invalid(CtcError):
+    line = 0
 
 
-def _sniff(name: str, head: Sequence[str], delimiters: Sequence[str]) -> Dialect:
-    text = "".join(head)
-    present = [d for d in delimiters if d in text or d == NO_DELIMITER] or [NO_DELIMITER]
-    quotings: list[tuple[str | None, str | None]] = [('"', None), (None, None), ("'", None)]
-    quotings += [(quote, "\\") for quote in "\"'" if f"\\{quote}" in text]
-    candidates = (
-        Dialect(delimiter, quote, escape, spaced=f"{delimiter} {quote}" in text and f"{delimiter}{quote}" not in text)
-        for delimiter, (quote, escape) in product(present, quotings)
-    )
-    return max((_judge(name, head, dialect) for dialect in candidates), key=lambda pair: pair[1])[0]
+def choose_delimiter(name: str, lines: Items[str], choices: Sequence[str], names: Collection[str]) -> str:
+    """The first of `choices` to give an even table, or else the best. A header of known `names` weighs in."""
+    head = list(islice(lines.look(), SAMPLE_ROWS))
+
+    def fit(delimiter: str) -> float:
+        even = max(_evenness(name, head, Dialect(delimiter, quote), whole=False)[0] for quote in ('"', None, "'"))
+        cells = (cell.strip("\"' \r\n") for line in head[:10] if delimiter in line for cell in line.split(delimiter))
+        named = any(fold(cell) in names for cell in cells)
+        return 2.0 if even == 1 else even + 0.7 * named
+
+    fits = {each: fit(each) for each in choices if any(each in line for line in head)}
+    return max(fits, key=fits.__getitem__) if max(fits.values(), default=0) > 0.6 else NO_DELIMITER
 
 
-def _judge(name: str, head: Sequence[str], dialect: Dialect) -> tuple[Dialect, tuple[float, float, bool, int]]:
-    """The dialect with its width, and how well it fits: first by regular rows, then by quotes accounted for."""
-    records = [
-        (line.cells, clean) for line, clean in _records(name, head, dialect, cut=_is_cut(head)) if filled(line.cells)
-    ]
-    widths = Counter(len(cells) for cells, _ in records if len(cells) > 1)
-    width = max(widths, key=widths.__getitem__, default=1)
-    # A title may stand above the table, and a short row may only lack its last cells.
-    start = next((i for i, (cells, _) in enumerate(records[:5]) if len(cells) == width), 0)
-    body = records[start:] if len(records) > 2 * start else records
-    regular = sum((len(cells) == width) * (1 if clean else 0.9) for cells, clean in body) / max(len(body), 1)
-    if width == 1:
-        regular *= 0.6 if dialect.delimiter == NO_DELIMITER else 0
-    marks = sum(cell.startswith(('"', "'")) and cell.endswith(cell[0]) for cells, _ in records for cell in cells)
-    doubled = sum(cell.count('""') + cell.count("''") for cells, _ in records for cell in cells)
-    # One text in single quotes is a quotation. Many are a dialect.
-    unusual = max(1.5, len(records) / 20) if dialect.quote == "'" else 0
-    return replace(dialect, width=width), (regular, -float(marks + doubled + unusual), dialect.quote == '"', -start)
+def choose_quoting(name: str, lines: Items[str], delimiter: str, notify: Listener) -> Dialect:
+    """The standard's, if the file is valid. If not, one under which it is an even table, with a warning."""
+    standard = Dialect(delimiter)
+    even, flaw, error = _evenness(name, lines.look(), standard, lines.whole)
+    if error and "limit" in str(error).removeprefix(name):
+        raise error
+    spaced = next(iter(lines.look()), "").count(f'"{delimiter} "') and even > 0.999
+    if even == 1 and not spaced:
+        return standard
+    others = {how: replace(each, delimiter=delimiter) for how, each in _UNUSUAL.items() if each.spaced or not spaced}
+    fits = {how: _evenness(name, lines.look(), each, lines.whole)[0] for how, each in others.items()}
+    how = max(fits, key=fits.__getitem__)
+    if fits[how] >= 0.95 and (fits[how] > even or spaced):
+        advice = "If that is wrong, mend the line, or choose with --quote."
+        notify(Notice(f"{name} is not valid CSV at line {flaw}, so it is read with {how}. {advice}", warning=True))
+        return others[how]
+    if error:
+        raise error
+    return standard
 
 
-def _records(name: str, lines: Iterable[str], dialect: Dialect, *, cut: bool = False) -> Iterator[tuple[Line, bool]]:
-    """Each record, and whether its quotes were in order. If not, its first line is taken as it stands.
-
-    Lines that were `cut` from a longer file may end inside a record, which is then left out.
-    """
-    numbered, returned = enumerate(lines, start=1), deque[tuple[int, str]]()
-    taken: list[tuple[int, str]] = []
-    seen: set[str] = set()
-
-    def feed() -> Iterator[str]:
-        while entry := returned.popleft() if returned else next(numbered, None):
-            taken.append(entry)
-            yield entry[1]
-        if cut and taken:
-            taken.append(_END)
-
-    while True:
-        taken.clear()
-        cells = _parse(feed(), dialect)
-        if not taken or (cut and cells is None and taken[-1] is _END):
-            return
-        number, first = taken[0]
-        clean = cells is not None and not _swallowed_rows([text for _, text in taken], cells, dialect, seen)
-        if cells is None or not clean:
-            cells = first.removesuffix("\n").split(dialect.delimiter)
-            if sum(len(text) for _, text in taken) > MAX_CELL and len(cells) < dialect.width:
-                raise oversized(name, number)
-            returned.extendleft(reversed(taken[1:]))
-        if number <= SAMPLE_ROWS:
-            seen.update(cell for cell in cells if len(cell) < 100)
-        yield Line(number, cells), clean
-
-
-def _parse(lines: Iterator[str], dialect: Dialect) -> list[str] | None:
+def read_rows(name: str, lines: Iterable[str], dialect: Dialect) -> Iterator[Line]:
+    """Each record, with the number of its first line. Raises `CtcError` at one that the dialect does not allow."""
     reader = csv.reader(
         lines,
         delimiter=dialect.delimiter,
@@ -123,22 +82,54 @@ def _parse(lines: Iterator[str], dialect: Dialect) -> list[str] | None:
         skipinitialspace=dialect.spaced,
         strict=True,
     )
-    # The module's limit is global, so it is put back at once.
-    limit = csv.field_size_limit(MAX_CELL)
+    while True:
+        # The module's limit is global, so it is put back at once.
+        number, limit = reader.line_num + 1, csv.field_size_limit(MAX_CELL)
+        try:
+            cells = next(reader, None)
+        except csv.Error as error:
+            stray = " If quotes are plain text in this file, pass --quote none." if dialect.quote else ""
+            misplaced = f"{name}, line {number}: a quote is misplaced or not closed ({error}). Mend it.{stray}"
+            invalid = _Invalid(oversized(name, number, stray) if "field limit" in str(error) else misplaced)
+            invalid.line = number
+            raise invalid from None
+        finally:
+            csv.field_size_limit(limit)
+        if cells is None:
+            return
+        require_columns(name, number, len(cells))
+        yield Line(number, cells)
+
+
+def with_doubts(name: str, rows: Iterator[Line], delimiter: str, notify: Listener) -> Iterator[Line]:
+    """The rows, with one warning if two stray quotes may have made one cell of several rows, as is valid."""
+    seen: set[str] = set()
+    for row in rows:
+        yield row
+        parts = [part.split(delimiter) for part in delimiter.join(row.cells).replace("\r", "").split("\n")]
+        if len(parts) > 1 and sum(len(p) == len(row.cells) and not seen.isdisjoint(p) for p in parts) > 1:
+            span = f"{name}: quotes make one row of lines {row.number} to {row.number + len(parts) - 1}"
+            notify(Notice(f"{span}, which look like several. If they are, pass --quote none.", warning=True))
+            yield from rows
+        if len(seen) < 10 * SAMPLE_ROWS:
+            seen.update(cell for cell in row.cells if 0 < len(cell) < 50)
+
+
+def _evenness(name: str, lines: Iterable[str], dialect: Dialect, whole: bool) -> tuple[float, int, CtcError | None]:
+    """The share of rows below any title that have the usual width, the first line at fault, and any error there."""
+    widths, first = Counter[int](), dict[int, tuple[int, int]]()
     try:
-        return next(reader, None)
-    except csv.Error:
-        return None
-    finally:
-        csv.field_size_limit(limit)
-
-
-def _swallowed_rows(lines: Sequence[str], cells: Sequence[str], dialect: Dialect, seen: Collection[str]) -> bool:
-    """Two stray quotes can pair up. Then each line between them is a whole row, with a number or a known label."""
-    if len(lines) < 2 or len(cells) < 2:
-        return False
-    rows = [line.removesuffix("\n").split(dialect.delimiter) for line in lines]
-    whole = all(len(row) == len(cells) for row in rows)
-    return whole and all(
-        any(cell and (cell.isdecimal() or cell in seen or cell in cells) for cell in row) for row in rows
-    )
+        for row in (row for row in read_rows(name, lines, dialect) if any(row.cells)):
+            widths[len(row.cells)] += 1
+            first.setdefault(len(row.cells), (row.number, widths.total() - 1))
+    except _Invalid as error:
+        # The start of a file may end within a cell.
+        if whole or "end of data" not in str(error):
+            return 0.0, error.line, error
+    width = max((w for w in widths if w > 1 or dialect.delimiter == NO_DELIMITER), key=widths.__getitem__, default=0)
+    if not width:
+        return 0.0, 1, None
+    title = first[width][1] if first[width][1] < min(10, widths[width]) else 0
+    flaw = min((line for other, (line, _) in first.items() if other != width), default=1)
+    # A table with no title beats one that takes the header for a title.
+    return widths[width] / (widths.total() - title) - title * 1e-9, flaw, None

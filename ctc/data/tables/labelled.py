@@ -1,21 +1,22 @@
-"""A table as labelled examples. No row is dropped without being reported."""
+"""A table as labelled examples. Every row is either used or reported."""
 
-import re
-import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from ctc.data.tables.columns import choose_label, choose_text, find_column, profile, require_column
+from ctc.core.escaping import shorten
+from ctc.data.tables.columns import YES, choose_labels, choose_text, find_column, profile, require_column
+from ctc.data.tables.labels import ERRORS, commonest_spellings, in_order, is_spans, label_key, label_sets
 from ctc.data.tables.names import LABEL_NAMES, fold, words_of
 from ctc.data.tables.opening import Source, open_table
 from ctc.data.tables.table import SAMPLE_ROWS, Line, Reading, Table, filled, text_columns
-from ctc.data.task import Row
+from ctc.data.task import Row, Task, identity
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 
 MAX_CLASSES = 2000
+_RARE_DELIMITERS = "~^¦§\x01"
 
 
 @dataclass(frozen=True)
@@ -28,53 +29,77 @@ class Skipped:
 class LabelledTable:
     name: str
     text_columns: tuple[str, ...]
-    label_column: str
+    # One, or one of 0 and 1 for each label.
+    label_columns: tuple[str, ...]
+    lines: tuple[int, ...]
     rows: tuple[Row, ...]
-    # Each row's label, in the one spelling chosen for it.
-    labels: tuple[str, ...]
+    # Each row's labels, each in the one spelling chosen for it.
+    label_sets: tuple[tuple[str, ...], ...]
     skipped: tuple[Skipped, ...]
 
+    @property
+    def label_column(self) -> str:
+        return ", ".join(self.label_columns)
 
-def label_key(label: str) -> str:
-    """What spellings of one label share. `01` stays apart from `1`: such codes are names, not numbers."""
-    key = unicodedata.normalize("NFKC", label).replace("\0", "").strip().casefold()
-    return re.sub(r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$", r"\1\2", key)
+    @property
+    def multi_label(self) -> bool:
+        return any(len(labels) > 1 for labels in self.label_sets)
 
-
-def in_order(labels: Iterable[str]) -> tuple[str, ...]:
-    """Each label once, with numbers by their value, so that the order of rows decides nothing."""
-
-    def natural(label: str) -> list[tuple[int, str]]:
-        parts = re.split(r"([0-9]{1,18})", label_key(label))
-        return [(int(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
-
-    return tuple(sorted(set(labels), key=natural))
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """All rows' labels, end to end: one for each row, unless `multi_label`."""
+        return tuple(label for labels in self.label_sets for label in labels)
 
 
 def read_labelled(
-    source: Source, reading: Reading, notify: Listener, *, like: tuple[Sequence[str], str] = ((), "")
+    source: Source, reading: Reading, notify: Listener, *, like: Task | None = None, likely_sheets: Collection[str] = ()
 ) -> LabelledTable:
-    """`like` holds a task's text and label columns, which are used if the table has them too."""
-    fields, usual = like
-    with open_table(source, reading, expected=(*fields, usual) if fields else ()) as table:
-        lines = [line for line in table.lines if filled(line.cells)]
+    """As `read_label_sets`, but raises `CtcError` if a row has several labels."""
+    table = read_label_sets(source, reading, notify, like=like, likely_sheets=likely_sheets)
+    if table.multi_label:
+        several = [pair for pair in zip(table.lines, table.label_sets, strict=True) if len(pair[1]) > 1]
+        line, labels = several[0]
+        one = f", or --label {table.label_columns[0]} to learn one column" if len(table.label_columns) > 1 else ""
+        raise CtcError(
+            f"{table.name} has several labels in {len(several):,} rows, such as {' and '.join(labels[:5])} at line "
+            f"{line}, and a task gives each text one. Keep one label a row, or pass --no-multi-label to make "
+            f"each combination a class{one}."
+        )
+    return table
+
+
+def read_label_sets(
+    source: Source, reading: Reading, notify: Listener, *, like: Task | None = None, likely_sheets: Collection[str] = ()
+) -> LabelledTable:
+    """The rows that have a text and a label. The columns of the task `like` are used if the table has them too."""
+    fields, usual = (like.fields, like.label_column) if like else ((), "")
+    with open_table(source, reading, notify, expected=(*fields, usual), likely_sheets=likely_sheets) as table:
+        lines = [line for line in table.lines if line.excuse or filled(line.cells)]
     if not lines:
         raise CtcError(f"{table.name} has no rows. Give a table with a text and a label in each row.")
     if reading.label is None and usual and not usual.isdecimal() and find_column(table, usual) is not None:
         reading = replace(reading, label=usual)
-    texts, label = _choose(table, lines, reading, fields)
-    rows, labels, skipped = [], [], []
-    for line in lines:
-        if reason := _flaw(table, line, texts, label):
-            skipped.append(Skipped(line.number, reason))
-        else:
-            rows.append(tuple(line.cells[index].strip().replace("\r\n", "\n") for index in texts))
-            labels.append(line.cells[label].strip())
-    names = tuple(table.columns[index] for index in texts)
-    found = LabelledTable(table.name, names, table.columns[label], tuple(rows), tuple(labels), tuple(skipped))
+    texts, columns = _choose(table, lines, reading, fields)
+    sets = _label_sets(table, lines, columns, reading.multi_label, like.labels if like else ())
+    flaws = [_flaw(table, line, texts, columns, labels) for line, labels in zip(lines, sets, strict=True)]
+    usable = [(line, labels) for line, labels, flaw in zip(lines, sets, flaws, strict=True) if not flaw]
+    spelled = commonest_spellings(label for _, labels in usable for label in labels)
+    found = LabelledTable(
+        table.name,
+        tuple(table.columns[index] for index in texts),
+        tuple(table.columns[index] for index in columns),
+        tuple(line.number for line, _ in usable),
+        tuple(tuple(line.cells[index].strip().replace("\r\n", "\n") for index in texts) for line, _ in usable),
+        tuple(tuple(dict.fromkeys(spelled[label] for label in labels)) for _, labels in usable),
+        tuple(Skipped(line.number, flaw) for line, flaw in zip(lines, flaws, strict=True) if flaw),
+    )
     _describe(found, table.notes, notify)
     _require_classes(found)
-    return replace(found, labels=_unify(found, notify))
+    for spelling, chosen in spelled.items():
+        if spelling != chosen:
+            notify(Notice(f"{found.name}: read '{spelling}' as the label '{chosen}'."))
+    _notice_conflicts(found, notify)
+    return found
 
 
 def named_texts(table: Table, reading: Reading, fields: Sequence[str]) -> list[int]:
@@ -94,58 +119,95 @@ def named_texts(table: Table, reading: Reading, fields: Sequence[str]) -> list[i
     return []
 
 
-def _choose(table: Table, lines: Sequence[Line], reading: Reading, fields: Sequence[str]) -> tuple[list[int], int]:
-    columns = profile(table, lines[:: len(lines) // (5 * SAMPLE_ROWS) + 1])
+def _choose(
+    table: Table, lines: Sequence[Line], reading: Reading, fields: Sequence[str]
+) -> tuple[list[int], list[int]]:
+    """The text columns and the label columns."""
     if len(table.columns) < 2:
-        raise CtcError(f"{table.name} has one column, and needs a text and a label. If it has both, pass --delimiter.")
+        raise _one_column(table, lines)
+    columns = profile(table, lines[:: len(lines) // (5 * SAMPLE_ROWS) + 1])
     texts = named_texts(table, reading, fields)
-    label = None if reading.label is None else require_column(table, reading.label, "--label")
-    if label in texts or len({*texts}) < len(texts):
+    labels = [] if reading.label is None else [require_column(table, reading.label, "--label")]
+    if len({*texts, *labels}) < len(texts + labels):
         raise CtcError(f"One column of {table.name} is chosen twice. Give --text and --label different columns.")
     if not texts:
-        others = [column for column in columns if column.index != label]
-        if label is None and not any(column.prose > 0.5 for column in columns):
-            label = choose_label(table, columns)
-        texts = [choose_text(table, [column for column in others if column.index != label])]
-    if label is None:
-        empty = {*range(len(table.columns))} - {column.index for column in columns}
-        if not any(fold(column.name) in LABEL_NAMES for column in columns):
-            # Better to hear that the label column is empty than to learn some other column.
-            label = next((i for i in sorted(empty) if LABEL_NAMES & {*words_of(table.columns[i])}), None)
-    if label is None:
-        rest = [column for column in columns if column.index not in texts]
-        label = rest[0].index if len(rest) == 1 else choose_label(table, rest)
-    return texts, label
+        if not labels and not any(column.prose > 0.5 for column in columns):
+            labels = choose_labels(table, columns)
+        others = [c for c in columns if c.index not in labels and c.name not in table.label_columns]
+        texts = [choose_text(table, others)]
+    if not labels and not any(fold(c.name) in LABEL_NAMES or c.name in table.label_columns for c in columns):
+        # Better to hear that the label column is empty than to learn some other column.
+        empty = sorted({*range(len(table.columns))} - {column.index for column in columns})
+        labels = [
+            i for i in empty if LABEL_NAMES & {*words_of(table.columns[i])} or table.columns[i] in table.label_columns
+        ][:1]
+    return texts, labels or choose_labels(table, [column for column in columns if column.index not in texts])
 
 
-def _flaw(table: Table, line: Line, texts: Sequence[int], label: int) -> str | None:
+def _one_column(table: Table, lines: Sequence[Line]) -> CtcError:
+    mark = next((each for each in _RARE_DELIMITERS if all(each in line.cells[0] for line in lines[:100])), None)
+    convert = "If lines start with a label, add a tab with: perl -pe 's/ /\\t/' FILE > new.tsv"
+    advice = f"Pass --delimiter {mark!r}." if mark else f"Add a column of labels. {convert}"
+    return CtcError(f"{table.name} has one column, and needs a text and a label. {advice}")
+
+
+def _label_sets(
+    table: Table, lines: Sequence[Line], columns: Sequence[int], several: bool | None, known: Collection[str]
+) -> list[tuple[str, ...]]:
+    if len(columns) > 1:
+        sets = [tuple(table.columns[i] for i in columns if label_key(line.cells[i]) in YES) for line in lines]
+    else:
+        cells = [line.cells[columns[0]].strip() for line in lines]
+        if spans := next((line for line, cell in zip(lines, cells, strict=True) if is_spans(cell)), None):
+            raise CtcError(
+                f"{table.name}, line {spans.number}: '{table.columns[columns[0]]}' labels spans within the text, as "
+                "for named entities, and ctc labels whole texts. Export a text classification project instead."
+            )
+        # A label that the task has is that label, whatever it looks like.
+        whole = {*map(label_key, known)}
+        parts = iter(
+            label_sets([cell for cell in cells if not whole or label_key(cell) not in whole] + [*known], several)
+        )
+        sets = [(cell,) if whole and label_key(cell) in whole else next(parts) for cell in cells]
+    return [(", ".join(in_order(each)),) if len(each) > 1 and several is False else each for each in sets]
+
+
+def _flaw(table: Table, line: Line, texts: Sequence[int], columns: Sequence[int], labels: Sequence[str]) -> str | None:
     if len(line.cells) > len(table.columns):
         return f"more than {len(table.columns)} cells"
-    if not filled([line.cells[index] for index in texts]):
-        return "no text"
-    if not line.cells[label].strip():
-        return "no label"
-    repeated = all(line.cells[index].strip() == table.columns[index] for index in (*texts, label))
-    return "a repeat of the header" if repeated else None
+    if not filled([line.cells[index] for index in texts if line.cells[index] not in ERRORS]):
+        return line.excuse or "no text"
+    if all(line.cells[index].strip() == table.columns[index] for index in (*texts, *columns)):
+        return "a repeat of the header"
+    return None if labels else line.excuse or "no label"
+
+
+def _lines(numbers: Sequence[object]) -> str:
+    return ", ".join(map(str, numbers[:20])) + (", …" if len(numbers) > 20 else "")
 
 
 def _describe(found: LabelledTable, notes: Sequence[str], notify: Listener) -> None:
     texts, how = " and ".join(f"'{name}'" for name in found.text_columns), f" ({', '.join(notes)})" if notes else ""
-    notify(Notice(f"{found.name}{how}: {len(found.rows):,} rows, text in {texts}, label in '{found.label_column}'."))
+    labels = f"{'labels' if found.multi_label else 'label'} in '{shorten(found.label_column, 100)}'"
+    notify(Notice(f"{found.name}{how}: {len(found.rows):,} rows, text in {texts}, {labels}."))
     by_reason = defaultdict(list)
     for skipped in found.skipped:
-        by_reason[skipped.reason].append(str(skipped.line))
+        by_reason[skipped.reason].append(skipped.line)
     for reason, numbers in by_reason.items():
-        where = ", ".join(numbers[:20]) + (", … (ctc inspect --json lists all)" if len(numbers) > 20 else "")
-        notify(Notice(f"{found.name}: skipped {len(numbers):,} with {reason}, at line {where}.", warning=True))
+        rest = " ctc inspect --json lists all." if len(numbers) > 20 else ""
+        notify(
+            Notice(
+                f"{found.name}: skipped {len(numbers):,} with {reason}, at line {_lines(numbers)}.{rest}", warning=True
+            )
+        )
 
 
 def _require_classes(found: LabelledTable) -> None:
-    where = f"Column '{found.label_column}' of {found.name}"
+    where, labels = f"Column '{found.label_column}' of {found.name}", found.labels
     if not found.rows:
         raise CtcError(f"No row of {found.name} has both a text and a label. Check --text and --label.")
-    classes, rows = len({*map(label_key, found.labels)}), len(found.rows)
-    wordy = fmean(len(label.split()) for label in found.labels) > 3
+    classes, rows = len({*labels}), len(found.rows)
+    wordy = fmean(len(label.split()) for label in labels) > 3
     if (classes > rows / 2 and rows > 4 and wordy) or (classes > 0.9 * rows and rows > 100):
         raise CtcError(
             f"{where} looks like free text or ids, not labels: {classes:,} different values in {rows:,} rows. "
@@ -157,13 +219,12 @@ def _require_classes(found: LabelledTable) -> None:
         )
 
 
-def _unify(found: LabelledTable, notify: Listener) -> tuple[str, ...]:
-    """Each label in its commonest spelling."""
-    spellings: Mapping[str, Counter[str]] = defaultdict(Counter)
-    for label in found.labels:
-        spellings[label_key(label)][label] += 1
-    chosen = {key: min(counts, key=lambda s: (-counts[s], len(s), s)) for key, counts in spellings.items()}
-    for key, counts in spellings.items():
-        if others := [f"'{spelling}'" for spelling in counts if spelling != chosen[key]]:
-            notify(Notice(f"{found.name}: read {' and '.join(others)} as the label '{chosen[key]}'."))
-    return tuple(chosen[label_key(label)] for label in found.labels)
+def _notice_conflicts(found: LabelledTable, notify: Listener) -> None:
+    places = defaultdict(list)
+    for place, row in enumerate(found.rows):
+        places[identity(row)].append(place)
+    torn = [own for own in places.values() if len(own) > 1 and len({frozenset(found.label_sets[p]) for p in own}) > 1]
+    if torn:
+        where = _lines([" and ".join(str(found.lines[place]) for place in own[:5]) for own in torn])
+        count = f"{len(torn):,} texts have" if len(torn) > 1 else "1 text has"
+        notify(Notice(f"{found.name}: {count} conflicting labels, at lines {where}. Every row is kept.", warning=True))

@@ -1,4 +1,4 @@
-"""What people call their text and label columns. Earlier groups are surer signs."""
+"""What people call their text and label columns, and their splits. Earlier groups are surer signs."""
 
 import re
 
@@ -9,6 +9,7 @@ TEXT_GROUPS = tuple(frozenset(group.split()) for group in _TEXT)
 LABEL_GROUPS = tuple(frozenset(group.split()) for group in _LABEL)
 TEXT_NAMES = frozenset().union(*TEXT_GROUPS)
 LABEL_NAMES = frozenset().union(*LABEL_GROUPS)
+SPLIT_NAMES = {"train": "train", "test": "test"} | dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
 
 
 def fold(name: str) -> str:

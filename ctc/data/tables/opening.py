@@ -1,47 +1,105 @@
 """Any supported source as a `Table`."""
 
+import gzip
 import io
+import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from itertools import chain, islice
+from dataclasses import dataclass, replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
-from shutil import copyfileobj
 from tempfile import TemporaryFile
 from typing import Any, TypeAlias
 
-from ctc.data.tables import records
-from ctc.data.tables.decoding import HEAD_BYTES, detect_encoding, text_lines
-from ctc.data.tables.delimited import DELIMITERS, NO_DELIMITER, read_delimited
+from ctc.core.escaping import shorten
+from ctc.data.tables import binary, delimited, exports, records
+from ctc.data.tables.decoding import detect_encoding, text_lines
+from ctc.data.tables.delimited import DELIMITERS, NO_DELIMITER, Dialect
+from ctc.data.tables.folders import from_folder
 from ctc.data.tables.header import with_header
-from ctc.data.tables.names import TEXT_NAMES, fold
-from ctc.data.tables.table import MAX_CELL, Line, Reading, Table, oversized, text_columns
+from ctc.data.tables.names import LABEL_NAMES, TEXT_NAMES, fold
+from ctc.data.tables.table import (
+    MAX_BYTES,
+    MAX_CELL,
+    Items,
+    Line,
+    Reading,
+    Table,
+    again_and_again,
+    only_once,
+    oversized,
+    require_bytes,
+    text_columns,
+    too_deep,
+)
 from ctc.errors import CtcError, first_line
+from ctc.events import Listener, Notice, ignore
 
 # A path, a binary stream, a list of rows, a mapping of columns, a DataFrame or a `datasets.Dataset`.
 Source: TypeAlias = str | PathLike[str] | Iterable[Any]
 
-_JSON = (".json", ".jsonl", ".ndjson")
-_PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
-_UNSUPPORTED = {b"\xd0\xcf\x11\xe0": "an old or encrypted Office file", b"\x1f\x8b": "compressed", b"%PDF": "a PDF"}
+MAX_YAML_BYTES = 20 * 10**6
+_HEAD_BYTES = 1 << 17
+_JSON, _YAML = (".json", ".jsonl", ".ndjson"), (".yml", ".yaml")
+_PARQUET, _ZIP, _GZIP = b"PAR1", b"PK\x03\x04", b"\x1f\x8b"
+_UNSUPPORTED = {b"\xd0\xcf\x11\xe0": "an old or encrypted Office file", b"%PDF": "a PDF"}
+
+
+@dataclass(frozen=True)
+class _Opening:
+    name: str
+    reading: Reading
+    # Folded names that would show a row to be the header.
+    names: frozenset[str]
+    labelled: bool
+    pick: records.Pick
+    notify: Listener
+    stack: ExitStack
 
 
 @contextmanager
 def open_table(
-    source: Source, reading: Reading, *, expected: Collection[str] = (), plain_lines: bool = False
+    source: Source,
+    reading: Reading,
+    notify: Listener = ignore,
+    *,
+    expected: Collection[str] = (),
+    labelled: bool = True,
+    likely_sheets: Collection[str] = (),
 ) -> Iterator[Table]:
-    """With `plain_lines`, text that is not plainly a table is one text a line, commas and quotes included."""
-    expected = (*expected, *text_columns(reading), *([reading.label] if reading.label else []))
+    """The source as a table, whose lines must be read before the context ends. `expected` are likely column names.
+
+    A `labelled` table will be held whole, so its size is limited. Any other is streamed, and text that is not plainly
+    a table is then one text a line, commas and quotes included.
+    """
+    is_file = isinstance(source, str | PathLike | io.BufferedIOBase)
+    name = str(source) if isinstance(source, str | PathLike) else "the input" if is_file else "the data"
+    names = {*expected, *text_columns(reading), reading.label or "", *TEXT_NAMES, *LABEL_NAMES}
     with ExitStack() as stack:
-        if isinstance(source, str | PathLike | io.BufferedIOBase):
-            name = "the input" if isinstance(source, io.BufferedIOBase) else str(source)
-            with _read_errors(name):
-                file = source if isinstance(source, io.BufferedIOBase) else stack.enter_context(Path(source).open("rb"))
-                table = _from_file(name, file, reading, expected, plain_lines, stack)
-        else:
-            table = records.from_object(source)
+        known = frozenset(fold(each) for each in names if each and not each.isdecimal())
+        how = _Opening(
+            name, reading, known, labelled, records.picker(name, reading.sheet, likely_sheets), notify, stack
+        )
+        with _read_errors(name):
+            if isinstance(source, io.BufferedIOBase):
+                table = _from_file(how, source, "")
+            elif not isinstance(source, str | PathLike):
+                name, rows = records.object_records(source, how.pick)
+                table = _from_records(replace(how, name=name), rows)
+            elif (path := Path(source)).is_dir():
+                table = from_folder(path, reading.encoding, notify)
+            else:
+                suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+                table = _from_file(how, stack.enter_context(path.open("rb")), suffix)
         yield replace(table, lines=_checked(table))
+
+
+def require_file(path: str, if_a_text: str) -> None:
+    """Raise `CtcError` unless the path exists, with advice for one who may have given a text in its place."""
+    if not os.path.exists(path):  # noqa: PTH110, since `Path.exists` raises on a name as long as a text
+        advice = f" {if_a_text}" if not Path(path).suffix or " " in path else ""
+        raise CtcError(f"Cannot read {shorten(path, 200)} (No such file or directory). Check the path.{advice}")
 
 
 @contextmanager
@@ -50,16 +108,20 @@ def _read_errors(name: str) -> Iterator[None]:
         yield
     except CtcError:
         raise
-    except OSError as error:
-        raise CtcError(f"Cannot read {name} ({error.strerror or first_line(error)}). Check the path.") from None
+    except RecursionError:
+        raise too_deep(name) from None
+    except UnicodeError as error:
+        raise CtcError(f"Cannot decode {name} ({first_line(error)}). Save it as UTF-8, or pass --encoding.") from None
     except Exception as error:  # Each format's library has errors of its own.
+        if isinstance(error, OSError) and error.strerror:
+            raise CtcError(f"Cannot read {name} ({error.strerror}). Check the path.") from None
         raise CtcError(f"Cannot read {name} ({first_line(error)}). If it is damaged, save it again.") from error
 
 
 def _checked(table: Table) -> Iterator[Line]:
     with _read_errors(table.name):
         for line in table.lines:
-            if any(len(cell) > MAX_CELL for cell in line.cells):
+            if max(map(len, line.cells), default=0) > MAX_CELL:
                 raise oversized(table.name, line.number)
             yield line
 
@@ -77,61 +139,110 @@ class _Rejoined(io.RawIOBase):
         return self.head.readinto(buffer) or self.rest.readinto1(buffer)
 
 
-def _from_file(
-    name: str, file: io.BufferedIOBase, reading: Reading, expected: Collection[str], plain_lines: bool, stack: ExitStack
-) -> Table:
-    head = file.read(HEAD_BYTES)
+def _on_disk(how: _Opening, stream: io.BufferedIOBase) -> io.BufferedIOBase:
+    """A copy of the stream that can be read more than once."""
+    copy = how.stack.enter_context(TemporaryFile())  # noqa: SIM115
+    while block := stream.read(1 << 20):
+        require_bytes(how.name, copy.tell() + copy.write(block))
+    copy.seek(0)
+    return copy
+
+
+def _from_file(how: _Opening, file: io.BufferedIOBase, suffix: str) -> Table:
+    head = file.read(_HEAD_BYTES)
     for magic, kind in _UNSUPPORTED.items():
         if head.startswith(magic):
-            raise CtcError(f"{name} is {kind}. Save it as CSV, JSON Lines, Parquet or xlsx.")
-    binary = head.startswith((_PARQUET, _ZIP))
-    if file.seekable():
-        file.seek(0)
-    elif binary:
-        piped, file = io.BufferedReader(_Rejoined(head, file)), stack.enter_context(TemporaryFile())  # noqa: SIM115
-        copyfileobj(piped, file)
-    else:
+            raise CtcError(f"{how.name} is {kind}. Save it as CSV, JSON Lines, Parquet or xlsx.")
+    if not file.seekable():
         head += b"" if b"\0" in head else file.readline(MAX_CELL)
-        reading = replace(reading, encoding=reading.encoding or detect_encoding(name, io.BytesIO(head)))
         file = io.BufferedReader(_Rejoined(head, file))
+        if how.labelled or head.startswith((_PARQUET, _ZIP, _GZIP)):
+            file = _on_disk(how, file)
+    if file.seekable():
+        size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+        require_bytes(
+            how.name, size * (how.labelled or suffix in _YAML), MAX_YAML_BYTES if suffix in _YAML else MAX_BYTES
+        )
+    if head.startswith(_GZIP):
+        return _from_file(how, _on_disk(how, gzip.GzipFile(fileobj=file, mode="rb")), suffix)
     if head.startswith(_PARQUET):
-        return records.from_parquet(name, file)
-    if binary:
-        sheet, lines = records.sheet_lines(name, file, reading.sheet, stack)
-        return _noted(with_header(name, lines, reading.header, expected, grid=True), f"sheet {sheet}")
-    encoding = reading.encoding or detect_encoding(name, file)
-    suffix = Path(name).suffix.lower()
-    if suffix == ".json" and head.lstrip().startswith(b"[") and encoding == "utf_8":
-        return records.from_records(name, records.json_array_records(file))
-    if suffix in _JSON or (not suffix and head.lstrip().startswith((b'{"', b"[{", b"[\n", b'["'))):
-        return records.from_records(name, records.json_records(name, text_lines(name, file, encoding, 1 << 30)))
-    table = _from_delimited(name, text_lines(name, file, encoding), reading, expected, plain_lines)
-    return table if encoding == "utf_8" else _noted(table, encoding)
+        return _from_records(how, binary.parquet_records(how.name, file, held=how.labelled))
+    if head.startswith(_ZIP):
+        sheet, cells = binary.sheet_lines(how.name, file, how.reading.sheet, how.pick, how.stack)
+        return _noted(
+            with_header(how.name, cells, how.reading.header, how.names, how.notify, grid=True), f"sheet {sheet}"
+        )
+    encoding = how.reading.encoding or detect_encoding(
+        how.name, file if file.seekable() else io.BytesIO(head), how.notify
+    )
+    start = "".join(head[:200].decode(errors="ignore").replace("\0", "").removeprefix("\ufeff").split())
+    is_json = suffix in _JSON or (suffix in ("", ".txt") and start.startswith(('{"', '[{"', '["', '[["')))
+
+    def read() -> Iterator[str]:
+        if file.seekable():
+            file.seek(0)
+        return text_lines(how.name, file, encoding, MAX_BYTES if is_json else 4 * MAX_CELL)
+
+    lines = again_and_again(read) if file.seekable() else only_once(read())
+    if is_json:
+        return _from_records(how, records.json_records(how.name, lines, how.pick))
+    if suffix in _YAML:
+        examples = exports.rasa_records(how.name, "".join(lines.read()))
+        return _noted(_from_records(how, again_and_again(lambda: examples)), "Rasa")
+    if not how.reading.delimiter and exports.is_fasttext(islice(lines.look(), 20)):
+        found = (lambda: exports.fasttext_records(lines.look())), (lambda: exports.fasttext_records(lines.read()))
+        return _noted(_from_records(how, Items(*found)), "fastText")
+    return _from_delimited(how, lines, suffix)
 
 
-def _from_delimited(
-    name: str, lines: Iterator[str], reading: Reading, expected: Collection[str], plain_lines: bool
-) -> Table:
-    head = list(islice(lines, 10))
+def _from_records(how: _Opening, rows: records.Numbered) -> Table:
+    return records.from_records(how.name, rows, how.notify, exports.from_tool if how.labelled else lambda each: each)
+
+
+def _from_delimited(how: _Opening, lines: Items[str], suffix: str) -> Table:
+    name, reading, head = how.name, how.reading, list(islice(lines.look(), 10))
     # A header of one known name rules out every delimiter, however many commas the texts hold.
-    known = {*TEXT_NAMES, *map(fold, expected)}
-    names = [[fold(cell.strip("\"'\n ")) for cell in line.split(mark)] for line in head for mark in DELIMITERS]
-    one_column = plain_lines and bool(head) and fold(head[0].strip("\"'\n ")) in known
-    tabular = not plain_lines or Path(name).suffix.lower() in (".csv", ".tsv") or bool(reading.text)
-    tabular = tabular or one_column or any(len(row) > 1 and known & {*row} for row in names)
-    choices = [*DELIMITERS, NO_DELIMITER] if tabular else ["\t", NO_DELIMITER]
-    if reading.delimiter or one_column:
-        choices = [_delimiter(reading.delimiter or NO_DELIMITER)]
-    dialect, rows = read_delimited(name, chain(head, lines), choices, quotes=tabular)
-    table = with_header(name, rows, reading.header, expected)
-    return _noted(table, DELIMITERS[dialect.delimiter]) if dialect.delimiter in DELIMITERS else table
+    one_column = not how.labelled and bool(head) and fold(head[0].strip("\"'\r\n ")) in how.names
+    cells = (
+        cell.strip("\"'\r\n ") for line in head for mark in DELIMITERS if mark in line for cell in line.split(mark)
+    )
+    tabular = (
+        how.labelled or suffix in (".csv", ".tsv") or reading.text or one_column or how.names & {*map(fold, cells)}
+    )
+    choices = [*dict.fromkeys([*"," * (suffix == ".csv"), *DELIMITERS])] if tabular else ["\t"]
+    delimiter = _character("delimiter", reading.delimiter or "none") or NO_DELIMITER
+    if not (reading.delimiter or one_column):
+        delimiter = delimited.choose_delimiter(name, lines, choices, how.names)
+    if reading.quote or (delimiter == NO_DELIMITER and not tabular):
+        dialect = Dialect(delimiter, _character("quote", reading.quote or "none"))
+    else:
+        dialect = delimited.choose_quoting(name, lines, delimiter, how.notify)
+    # Where lines end in a bare carriage return, so do those within a cell.
+    old_mac = all(line.endswith("\r") for line in head[:-1]) and len(head) > 1 and not head[-1].endswith("\n")
+    rows = delimited.read_rows(
+        name, (line.replace("\r", "\n") for line in lines.read()) if old_mac else lines.read(), dialect
+    )
+    if not reading.quote and delimiter != NO_DELIMITER:
+        rows = delimited.with_doubts(name, rows, delimiter, how.notify)
+    table = with_header(name, rows, reading.header, how.names, how.notify)
+    if (
+        dialect.quote == '"'
+        and not reading.quote
+        and len(head) > 1
+        and all(line.lstrip(f"0123456789{delimiter}").startswith("'") for line in head[1:])
+    ):
+        how.notify(
+            Notice(f"""{name}: single quotes are kept as text. To remove them, pass --quote "'".""", warning=True)
+        )
+    return _noted(table, DELIMITERS[delimiter]) if delimiter in DELIMITERS else table
 
 
-def _delimiter(given: str) -> str:
-    delimiter = "\t" if given in ("tab", "\\t") else given
-    if len(delimiter) != 1 or delimiter in "\"'\\\r\n":
-        raise CtcError(f"'{given}' cannot be a delimiter. Give one character, or 'tab'.")
-    return delimiter
+def _character(flag: str, given: str) -> str | None:
+    character = {"tab": "\t", "\\t": "\t", "none": None}.get(given, given)
+    if character is not None and (len(character) != 1 or character in ("\\\r\n" + "\"'" * (flag == "delimiter"))):
+        raise CtcError(f"'{given}' cannot be a {flag}. Give one character, 'tab' or 'none'.")
+    return character
 
 
 def _noted(table: Table, note: str) -> Table:

@@ -1,157 +1,204 @@
-"""Tables whose cells have types: JSON, Parquet, workbooks and Python objects."""
+"""Tables whose rows are records: JSON, and Python objects."""
 
-import io
 import json
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import replace
-from itertools import chain, islice
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
-from ctc.data.tables.table import SAMPLE_ROWS, Line, Table, as_text, filled
+from ctc.data.tables.table import (
+    MAX_DEPTH,
+    Items,
+    Line,
+    Table,
+    again_and_again,
+    as_text,
+    only_once,
+    require_columns,
+    too_deep,
+)
 from ctc.errors import CtcError, unknown
+from ctc.events import Listener, Notice
 
-Numbered = Iterable[tuple[int, Any]]
-
-
-def from_records(name: str, records: Numbered) -> Table:
-    """Each record is a mapping, a sequence of cells, or one text."""
-    mappings = ((number, _as_mapping(record)) for number, record in records)
-    sample = list(islice(mappings, SAMPLE_ROWS))
-    columns = tuple(dict.fromkeys(key for _, record in sample for key in record))
-    rows = chain(sample, mappings)
-    return Table(name, columns, (Line(n, [as_text(record.get(key)) for key in columns]) for n, record in rows))
+# Records with the line, or the place, that each has in its source.
+Numbered = Items[tuple[int, Any]]
+# From the names of a source's tables to the one that is meant.
+Pick = Callable[[Collection[str]], str]
 
 
-def _as_mapping(record: Any) -> dict[str, Any]:
-    record = record.tolist() if hasattr(record, "tolist") else record
-    if isinstance(record, list | tuple):
-        return {str(number): cell for number, cell in enumerate(record, start=1)}
-    if not isinstance(record, Mapping):
-        return {"1": record}
-    flat: dict[str, Any] = {}
-    for key, value in record.items():
-        nested = _as_mapping(value) if isinstance(value, Mapping) else None
-        flat |= {str(key): value} if nested is None else {f"{key}.{inner}": cell for inner, cell in nested.items()}
-    return flat
+@dataclass(frozen=True)
+class Record:
+    """A row from a format that knows which of its fields are labels."""
+
+    fields: Mapping[Any, Any]
+    labels: Mapping[str, Any] = field(default_factory=dict)
+    # Why it has no label.
+    excuse: str = ""
 
 
-def from_object(data: Any) -> Table:
+def from_records(
+    name: str, records: Numbered, notify: Listener, adapt: Callable[[Any], Any] = lambda each: each
+) -> Table:
+    """A table with a column for every key. Once adapted, a record is a `Record`, a mapping, a list or one text."""
+
+    def flat(source: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, dict[str, Any], Record]]:
+        for number, given in source:
+            record = each if isinstance(each := adapt(given), Record) else Record(_as_mapping(each))
+            yield number, {**_flattened(name, record.fields), **record.labels}, record
+
+    columns: dict[str, None] = {}
+    labels: dict[str, None] = {}
+    for number, cells, record in flat(records.look()):
+        columns |= dict.fromkeys(cells)
+        labels |= dict.fromkeys(record.labels)
+        require_columns(name, number, len(columns))
+
+    def lines() -> Iterator[Line]:
+        told = set(columns)
+        for number, cells, record in flat(records.read()):
+            if late := cells.keys() - told:
+                told |= late
+                advice = "In a stream, give every key in the first row, or else save it as a file."
+                notify(Notice(f"{name}, line {number}: the new key '{min(late)}' is ignored. {advice}", warning=True))
+            yield Line(number, [as_text(cells.get(key)) for key in columns], record.excuse)
+
+    return Table(name, tuple(columns), lines(), label_columns=tuple(labels))
+
+
+def numbered(rows: Iterable[Any]) -> Numbered:
+    if isinstance(rows, Iterator):
+        return only_once(enumerate(rows, start=1))
+    return again_and_again(lambda: enumerate(rows, start=1))
+
+
+def object_records(data: Any, pick: Pick) -> tuple[str, Numbered]:
+    """What to call a Python object, and its rows."""
     if hasattr(data, "features") and hasattr(data, "column_names"):
-        names = {column: feature.names for column, feature in data.features.items() if hasattr(feature, "int2str")}
-        return _with_class_names(from_records("the data set", enumerate(data.with_format(None), start=1)), names)
+        names = {
+            column: getattr(getattr(each, "feature", each), "names", None) for column, each in data.features.items()
+        }
+        return "the data set", numbered(with_class_names(data.with_format(None), names))
     if hasattr(data, "itertuples"):
         rows = data.astype(object).where(data.notna(), None).itertuples(index=False, name=None)
-        records = (dict(zip(data.columns, row, strict=True)) for row in rows)
-        return from_records("the data frame", enumerate(records, start=1))
+        return "the data frame", numbered(dict(zip(data.columns, row, strict=True)) for row in rows)
     if isinstance(data, Mapping):
-        return from_records("the data", enumerate(_rows_of("the data", data), start=1))
+        if data and all(hasattr(each, "column_names") for each in data.values()):
+            return object_records(data[pick(data)], pick)
+        return "the data", numbered(_rows_of("the data", data, pick))
     if isinstance(data, Iterable) and not isinstance(data, bytes):
-        return from_records("the data", enumerate(data, start=1))
+        return "the data", numbered(data if isinstance(data, Sequence) else iter(data))
     raise CtcError(f"Cannot read a {type(data).__name__}. Give a path, a list, a DataFrame or a datasets.Dataset.")
 
 
-def _rows_of(name: str, document: Mapping[str, Any]) -> Iterable[Any]:
-    """The rows of an object that wraps a list of them, holds a list for each column, or is one itself."""
+def with_class_names(rows: Iterable[dict[str, Any]], names: Mapping[str, Sequence[str] | None]) -> Iterator[Any]:
+    """The rows with each class by its name. `datasets` stores it as its number, and a missing one as -1."""
+
+    def spelled(value: Any, classes: Sequence[str]) -> Any:
+        if isinstance(value, list):
+            return [spelled(each, classes) for each in value]
+        return None if value == -1 else classes[value] if value in range(len(classes)) else value
+
+    return (row | {column: spelled(row[column], each) for column, each in names.items() if each} for row in rows)
+
+
+def json_records(name: str, lines: Items[str], pick: Pick) -> Numbered:
+    """JSON Lines, if the first line is a whole value and more follow. Else one document."""
+
+    def values(source: Iterable[str]) -> Iterator[tuple[int, Any]]:
+        return ((number, _parse(name, line, number)) for number, line in enumerate(source, start=1) if line.strip())
+
+    head = list(islice(filter(str.strip, lines.look()), 2))
+    if len(head) == 2 and _is_json(head[0]):
+        return Items(lambda: values(lines.look()), lambda: values(lines.read()))
+    document = _parse(name, "".join(lines.read()) if head else "[]", 1)
+    return numbered(
+        _rows_of(name, document, pick)
+        if isinstance(document, dict)
+        else document
+        if isinstance(document, list)
+        else [document]
+    )
+
+
+def picker(name: str, sheet: str | None, likely: Collection[str]) -> Pick:
+    """Takes the table that the user named, the only one, or the only one with a `likely` name."""
+
+    def pick(tables: Collection[str]) -> str:
+        if sheet is not None and sheet not in tables:
+            raise unknown("sheet", sheet, tables)
+        chosen = (
+            [sheet] if sheet is not None else [each for each in tables if len(tables) == 1 or each.lower() in likely]
+        )
+        if len(chosen) != 1:
+            advice = (
+                f"Call the one to use '{min(likely)}'"
+                if likely
+                else f"Choose one with --sheet, such as --sheet {'train' if 'train' in tables else next(iter(tables))}"
+            )
+            raise CtcError(f"{name} holds several tables: {', '.join(tables)}. {advice}.")
+        return chosen[0]
+
+    return pick
+
+
+def _rows_of(name: str, document: Mapping[str, Any], pick: Pick) -> Sequence[Any]:
+    """The rows of an object that wraps lists of them, holds a list for each column, or is one itself."""
+    if isinstance(rasa := document.get("rasa_nlu_data"), Mapping):
+        return [Record({"text": e.get("text")}, {"intent": e.get("intent")}) for e in rasa.get("common_examples", [])]
     values = list(document.values())
-    lists = [value for value in values if isinstance(value, list | tuple)]
-    wrapped = [each for each in lists if each and isinstance(each[0], Mapping | list)]
-    if len(wrapped) == 1:
-        names = document.get("columns")
-        return (dict(zip(names, row, strict=False)) for row in wrapped[0]) if names else wrapped[0]
-    if wrapped or any(hasattr(value, "column_names") for value in values):
-        raise CtcError(f"{name} holds several tables ({', '.join(document)}). Give one of them.")
+    lists = {key: value for key, value in document.items() if isinstance(value, list | tuple)}
+    tables = {key: each for key, each in lists.items() if each and isinstance(each[0], Mapping | list)}
+    # One record may hold lists too, and a column may hold a list of labels for each text.
+    one = isinstance(document.get("text"), str) or isinstance(document.get("data"), Mapping)
+    if tables and not one and ("text" not in lists or "text" in tables):
+        rows, names = tables[pick(tables)], document.get("columns")
+        return [dict(zip(names, row, strict=False)) for row in rows] if names else rows
     if values and all(isinstance(value, Mapping) for value in values):
         # Keyed by row and then by column, or the other way round, as pandas writes by default.
         if not all(str(key).isdigit() for key in values[0]):
             return values
-        return ({column: cells.get(row) for column, cells in document.items()} for row in values[0])
+        return [{column: cells.get(row) for column, cells in document.items()} for row in values[0]]
     if not lists or len(lists) < len(values):
         return [document]
-    if len({*map(len, lists)}) > 1:
-        raise CtcError(f"The columns of {name} differ in length. Give each row a value in every column.")
-    return (dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True))
+    if len({*map(len, values)}) > 1:
+        raise CtcError(
+            f"The lists in {name} differ in length, so they are no columns. Give a list of [text, label] pairs."
+        )
+    return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
 
 
-def json_records(name: str, lines: Iterator[str]) -> Numbered:
-    """JSON Lines, if the first line is a whole value and more follow. Else one document."""
-    numbered = ((number, line) for number, line in enumerate(lines, start=1) if line.strip())
-    head = list(islice(numbered, 2))
-    if len(head) == 2 and _is_json(head[0][1]):
-        return ((number, _parse_json(name, line, number)) for number, line in chain(head, numbered))
-    document = _parse_json(name, "".join(line for _, line in chain(head, numbered)) or "[]", 1)
-    rows = document if isinstance(document, list) else _rows_of(name, _only_object(document))
-    return enumerate(rows, start=1)
+def _as_mapping(record: Any) -> Mapping[Any, Any]:
+    record = record.tolist() if hasattr(record, "tolist") else record
+    if isinstance(record, list | tuple):
+        return dict(enumerate(record, start=1))
+    return record if isinstance(record, Mapping) else {1: record}
 
 
-def _only_object(document: Any) -> Mapping[str, Any]:
-    return document if isinstance(document, dict) else {"1": document}
+def _flattened(name: str, record: Mapping[Any, Any], depth: int = 1) -> dict[str, Any]:
+    """The record with each nested key as `outer.inner`. Raises `CtcError` if it is nested too deeply."""
+    if depth > MAX_DEPTH:
+        raise too_deep(name)
+    flat: dict[str, Any] = {}
+    for key, value in record.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{inner}": cell for inner, cell in _flattened(name, value, depth + 1).items()}
+            continue
+        if isinstance(value, list):
+            _flattened(name, dict(enumerate(each for each in value if isinstance(each, list | dict))), depth + 1)
+        flat[str(key)] = value
+    return flat
 
 
 def _is_json(text: str) -> bool:
     try:
-        json.loads(text)
-    except (ValueError, RecursionError):
+        json.loads(text, strict=False)
+    except ValueError:
         return False
     return True
 
 
-def _parse_json(name: str, text: str, first_line: int) -> Any:
+def _parse(name: str, text: str, first_line: int) -> Any:
     try:
         return json.loads(text, strict=False)
     except json.JSONDecodeError as error:
         raise CtcError(f"{name}, line {first_line + error.lineno - 1}: not JSON ({error.msg}). Correct it.") from None
-
-
-def json_array_records(file: io.BufferedIOBase) -> Numbered:
-    """The items of a UTF-8 array, without holding it all."""
-    import ijson
-
-    return enumerate(ijson.items(file, "item", use_float=True), start=1)
-
-
-def from_parquet(name: str, file: io.BufferedIOBase) -> Table:
-    from pyarrow.parquet import ParquetFile
-
-    parquet = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-    rows = (row for batch in parquet.iter_batches(batch_size=SAMPLE_ROWS) for row in batch.to_pylist())
-    described = json.loads((parquet.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-    features = described.get("info", {}).get("features", {})
-    names = {column: each["names"] for column, each in features.items() if isinstance(each, dict) and "names" in each}
-    return _with_class_names(from_records(name, enumerate(rows, start=1)), names)
-
-
-def _with_class_names(table: Table, names: Mapping[str, Sequence[str]]) -> Table:
-    """`datasets` stores a class as its number, and a missing one as -1."""
-    spelled = [{"-1": "", **{str(i): n for i, n in enumerate(names[c])}} if c in names else {} for c in table.columns]
-    lines = (Line(n, [s.get(cell, cell) for s, cell in zip(spelled, cells, strict=True)]) for n, cells in table.lines)
-    return replace(table, lines=lines)
-
-
-def sheet_lines(name: str, file: io.BufferedIOBase, sheet: str | None, stack: ExitStack) -> tuple[str, Iterator[Line]]:
-    from openpyxl import load_workbook
-
-    with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
-        book = stack.enter_context(closing(load_workbook(file, read_only=True, data_only=True)))
-    sheets = {each.title: each for each in book.worksheets}
-    if sheet is None:
-        used = [t for t, each in sheets.items() if each.sheet_state == "visible" and next(_cells(each), None)]
-        if len(used) > 1:
-            raise CtcError(f"{name} has several sheets: {', '.join(used)}. Choose one with --sheet.")
-        sheet = (used or list(sheets))[0]
-    if sheet not in sheets:
-        raise unknown("sheet", sheet, sheets)
-    return sheet, _cells(sheets[sheet])
-
-
-def _cells(sheet: Any) -> Iterator[Line]:
-    """All rows up to the last that holds anything, each as wide as the widest so far."""
-    sheet.reset_dimensions()  # Some programs record a wrong size, which would hide rows.
-    last = width = 0
-    for number, row in enumerate(sheet.iter_rows(values_only=True), start=1):
-        if filled(cells := [as_text(cell) for cell in row]):
-            width = max(width, len(cells))
-            yield from (Line(empty, [""] * width) for empty in range(last + 1, number))
-            yield Line(number, cells + [""] * (width - len(cells)))
-            last = number

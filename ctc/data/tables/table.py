@@ -1,14 +1,21 @@
-"""A table of text cells that is read once, row by row."""
+"""A table of text cells that is read once, row by row, and the limits on its size."""
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from ctc.errors import CtcError
 
+Item = TypeVar("Item")
+
+# docs/files.md states these. Bytes are counted unpacked, and only where a whole file must be held.
 MAX_CELL = 1_000_000
+MAX_COLUMNS = 2500
+MAX_DEPTH = 100
+MAX_BYTES = 10**9
 # The rows from which a table's header and columns are worked out.
 SAMPLE_ROWS = 1000
 
@@ -17,6 +24,8 @@ class Line(NamedTuple):
     # Where the user's editor or spreadsheet shows the row to start.
     number: int
     cells: Sequence[str]
+    # Why the row has no text or no label, if its format says.
+    excuse: str = ""
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,8 @@ class Table:
     lines: Iterator[Line]
     # How the file was understood, for the user to check.
     notes: tuple[str, ...] = ()
+    # The columns in which the format itself keeps labels.
+    label_columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,12 +49,36 @@ class Reading:
     text: str | Sequence[str] = ()
     label: str | None = None
     header: bool | None = None
+    # One character, "tab" or "none".
     delimiter: str | None = None
+    # One character, or "none".
+    quote: str | None = None
     encoding: str | None = None
+    # A workbook's sheet, or one of a JSON file's tables.
     sheet: str | None = None
+    # Whether a cell such as `a,b` holds several labels.
+    multi_label: bool | None = None
 
 
 AS_FOUND = Reading()
+
+
+@dataclass(frozen=True)
+class Items(Generic[Item]):
+    """A source that can be looked at before it is read: all of a file, but only the start of a stream."""
+
+    look: Callable[[], Iterable[Item]]
+    read: Callable[[], Iterable[Item]]
+    whole: bool = True
+
+
+def again_and_again(read: Callable[[], Iterable[Item]]) -> Items[Item]:
+    return Items(read, read)
+
+
+def only_once(stream: Iterator[Item]) -> Items[Item]:
+    head = list(islice(stream, SAMPLE_ROWS))
+    return Items(lambda: head, lambda: chain(head, stream), whole=len(head) < SAMPLE_ROWS)
 
 
 def text_columns(reading: Reading) -> tuple[str, ...]:
@@ -61,16 +96,35 @@ def as_text(value: Any) -> str:
             return "" if math.isnan(value) else str(int(value)) if value.is_integer() else str(value)
         case bytes():
             return value.decode(errors="replace")
-        case list() | dict():
-            return json.dumps(value, ensure_ascii=False, default=str)
-    return str(value)
-
-
-def oversized(name: str, number: int) -> CtcError:
-    return CtcError(
-        f"{name}, line {number}: a cell is over the limit of {MAX_CELL:,} characters. Shorten or remove it."
-    )
+        case list() | dict() | tuple():
+            return as_text(json.dumps(value, ensure_ascii=False, default=str))
+        case set() | frozenset():
+            return as_text(sorted(map(str, value)))
+    return as_text(value.tolist()) if getattr(value, "ndim", 0) else str(value)
 
 
 def filled(cells: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return sum(bool(cell.strip()) for cell in cells) if any(cells) else 0
+
+
+def oversized(name: str, number: int, otherwise: str = "") -> CtcError:
+    return CtcError(
+        f"{name}, line {number}: a cell is over the limit of {MAX_CELL:,} characters. Shorten or remove it.{otherwise}"
+    )
+
+
+def require_columns(name: str, number: int, count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise CtcError(
+            f"{name}, line {number}: {count:,} columns are over the limit of {MAX_COLUMNS:,}. "
+            "Delete those that hold neither text nor labels."
+        )
+
+
+def require_bytes(name: str, count: int, limit: int = MAX_BYTES) -> None:
+    if count > limit:
+        raise CtcError(f"{name} holds over {limit // 10**6:,} MB, which is the limit. Give a part of it.")
+
+
+def too_deep(name: str) -> CtcError:
+    return CtcError(f"{name} has a value nested over the limit of {MAX_DEPTH} levels deep. Remove that value.")

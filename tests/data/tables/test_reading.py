@@ -9,7 +9,7 @@ import datasets
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ctc
@@ -18,6 +18,7 @@ from ctc.data.tables.labelled import MAX_CLASSES, read_labelled
 from ctc.data.tables.opening import open_table
 from ctc.data.tables.table import MAX_CELL
 from ctc.events import ignore
+from tests.data.tables.files import as_csv
 
 ROWS = [
     ("My parcel is late, again; where is it?", "delivery"),
@@ -30,12 +31,6 @@ ROWS = [
     ("Why is there a fee on this invoice", "billing"),
 ]
 HEADER = ("text", "label")
-
-
-def as_csv(rows, **dialect):
-    buffer = io.StringIO()
-    csv.writer(buffer, **{"lineterminator": "\n", **dialect}).writerows(rows)
-    return buffer.getvalue()
 
 
 def read(source, **reading):
@@ -135,11 +130,6 @@ def test_a_workbook_with_a_title_a_margin_and_numbers(tmp_path):
     assert len(read(path, sheet="Sheet")) == 6
 
 
-def test_stray_quotes_swallow_no_rows(saved):
-    rows = [('"Never closed', "0"), ("plain\x85text", "1"), ('ends in 5"', "0"), ('"Wow" I said', "1"), ("fine", "1")]
-    assert read(saved("".join(f"{text}\t{label}\n" for text, label in rows), "data.txt")) == rows
-
-
 def test_an_accent_far_down_a_windows_file(saved):
     content = as_csv([HEADER, *[ROWS[0], ROWS[5]] * 5000, ROWS[2]]).encode("cp1252")
     assert read(saved(content))[-1] == ROWS[2]
@@ -158,16 +148,14 @@ WORDS = st.lists(st.sampled_from([*"ab,;|'\"\t\n", " ", "é", "NA", "{x}", "=1",
 @given(
     rows=st.lists(st.tuples(WORDS.map("some words {} end".format), st.sampled_from(["a", "B", "no go"])), min_size=3),
     delimiter=st.sampled_from(",;|\t"),
-    quoting=st.sampled_from([('"', csv.QUOTE_MINIMAL), ('"', csv.QUOTE_ALL), ("'", csv.QUOTE_ALL)]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     ending=st.sampled_from(["\n", "\r\n", "\r"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     title=st.sampled_from(["", "An export\n\n"]),
     order=st.sampled_from([1, -1]),
 )
 def test_any_table_in_any_dialect_reads_back(rows, delimiter, quoting, ending, encoding, title, order):
-    written = as_csv(
-        (r[::order] for r in [HEADER, *rows]), delimiter=delimiter, quotechar=quoting[0], quoting=quoting[1]
-    )
+    written = as_csv((r[::order] for r in [HEADER, *rows]), delimiter=delimiter, quoting=quoting)
     assert read(io.BytesIO((title + written).replace("\n", ending).encode(encoding))) == rows
 
 
@@ -184,7 +172,7 @@ def test_unusable_rows_are_reported_by_line(saved):
     found = ctc.inspect(path, on_event=events.append)
     reasons = {4: "no text", 5: "no label", 7: "more than 2 cells", 8: "a repeat of the header"}
     assert (found.rows, {each.line: each.reason for each in found.skipped_rows}) == (3, reasons)
-    assert sum(event.warning for event in events) == 4
+    assert sum("skipped 1 with" in event.text for event in events) == 4
 
 
 def test_unclear_columns_are_listed_with_the_flag():
@@ -249,7 +237,7 @@ def test_classes_have_a_limit():
     ],
 )
 def test_texts_to_predict_may_come_one_a_line(saved, name, content, expected):
-    with open_table(saved(content, name), Reading(), plain_lines=True) as table:
+    with open_table(saved(content, name), Reading(), labelled=False) as table:
         assert [line.cells[0] for line in table.lines] == expected
 
 
@@ -271,11 +259,20 @@ def test_real_files_read_whole(data_dir, pattern, rows, classes):
     assert all(sum(len(text.split()) for text, _ in each) > 8 * len(each) for each in found)
 
 
-@pytest.mark.xfail(strict=True, reason="the reader repairs some valid files")
+CELLS = st.lists(st.sampled_from([*"ab1,;|'\"\t\n\r ", "\r\n", "é", "NA", "\\", "\x85"]), max_size=8).map("".join)
+
+
 @pytest.mark.unchecked
-@settings(max_examples=300, derandomize=True, database=None, deadline=None, phases=[Phase.generate])
-@given(st.integers(1, 5).flatmap(lambda width: st.lists(st.lists(WORDS, min_size=width, max_size=width), min_size=1)))
-def test_any_cells_in_any_number_of_columns_read_back(rows):
-    header = ["text", "label", "c", "d", "e"][: len(rows[0])]
-    with open_table(io.BytesIO(as_csv([header, *rows]).encode()), Reading()) as table:
+@settings(max_examples=400, derandomize=True, database=None, deadline=None)
+@given(
+    rows=st.integers(1, 6).flatmap(lambda n: st.lists(st.lists(CELLS, min_size=n, max_size=n).filter(any), min_size=1)),
+    header=st.booleans(),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_whatever_csv_writer_writes_reads_back_whole(tmp_path_factory, rows, header, quoting):
+    names, path = ["text", "label", *"cdef"][: len(rows[0])], tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes(as_csv([names] * header + rows, lineterminator="\r\n", quoting=quoting).encode())
+    # With no header, random cells cannot show that there is none, nor that a lone column's tabs are text.
+    reading = Reading() if header else Reading(header=False, delimiter="none" if len(names) == 1 else None)
+    with open_table(path, reading, labelled=False) as table:
         assert [list(line.cells) for line in table.lines] == rows

@@ -1,0 +1,60 @@
+"""Whether a backbone's tokenizer can read some texts."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+
+from tokenizers import Tokenizer
+
+from ctc.data.task import Row
+from ctc.events import Listener, Notice
+
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+# English vocabularies cut an English word into 1.1 to 1.3 pieces, and those of other languages into about 2 or more.
+MOST_PIECES = 1.65
+# The share of texts that may have an unknown token.
+MOST_UNKNOWN = 0.25
+# A vocabulary of this size is made for many languages, and nothing better is on offer.
+_MANY_LANGUAGES = 100_000
+_SAMPLE, _LENGTH = 500, 1000
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+def notice_illegible(name: str, rows: Sequence[Row], backbone: str, tokenizer: Tokenizer, notify: Listener) -> None:
+    """Warn if many texts have unknown tokens, or if their words fall to pieces as another language's do."""
+    texts = [" ".join(row)[:_LENGTH] for row in rows[:: len(rows) // _SAMPLE + 1]]
+    reader = Tokenizer.from_str(tokenizer.to_str())
+    reader.no_padding()
+    reader.no_truncation()
+    unknown = {reader.token_to_id(token) for token in ("[UNK]", "<unk>")}
+    lost = [not unknown.isdisjoint(each.ids) for each in reader.encode_batch(texts, add_special_tokens=False)]
+    words = [word.lower() for text in texts for word in _WORD.findall(text)]
+    pieces = len(reader.encode(" ".join(words), add_special_tokens=False)) / max(len(words), 1)
+    many = reader.get_vocab_size() > _MANY_LANGUAGES
+    if fmean(lost) > MOST_UNKNOWN:
+        sign = (
+            f"{fmean(lost):.0%} of them have characters that it does not know, such as {texts[lost.index(True)][:60]!r}"
+        )
+    elif pieces > MOST_PIECES and len(words) >= 30 and not many:
+        sign = f"it cuts a word into {pieces:.1f} pieces, as it does with another language"
+    else:
+        return
+    advice = "" if many else f" For a new model, use --backbone {MULTILINGUAL}."
+    notify(Notice(f"{name}: {backbone} cannot read these texts well: {sign}.{advice}", warning=True))
+
+
+def find_tokenizer(backbone: str) -> Tokenizer | None:
+    """The backbone's tokenizer, without importing torch. None if it is neither on this machine nor soon downloaded."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+
+    file = "tokenizer.json"
+    try:
+        path = Path(backbone, file) if Path(backbone).is_dir() else try_to_load_from_cache(backbone, file)
+        if path is None:
+            # A download would go on trying for minutes where the Hub cannot be reached.
+            get_hf_file_metadata(hf_hub_url(backbone, file), timeout=3)
+            path = hf_hub_download(backbone, file)
+        return Tokenizer.from_file(str(path))
+    except Exception:  # The Hub's clients share no base class.
+        return None
