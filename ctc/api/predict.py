@@ -141,15 +141,19 @@ def _text_columns(
         found = others if len(others) == 1 else [choose_text(table, columns)]
     if len(table.columns) == 1 and "no header" in table.notes and not table.name.endswith((".txt", "the input")):
         notify(Notice(f"{table.name}: the first row is read as a text. If it names the column, pass --header."))
-    if "no header" in table.notes and (marks := {"commas", "semicolons", "bars"} & {*table.notes}):
+    marks = {"commas", "semicolons", "bars"} & {*table.notes}
+    if marks and not (reading.text or reading.delimiter) and _may_be_prose(table, sample):
         first = shorten(" ".join(sample[0].cells[index].strip() for index in found), 60)
-        advice = "If each line is one text, pass --delimiter none."
-        if not (reading.text or reading.delimiter):
-            notify(Notice(f"{table.name} is split at its {min(marks)}, so its first text is {first!r}. {advice}", True))
+        split = f"{table.name} is split at its {min(marks)}, so its first text is {first!r}."
+        notify(Notice(f"{split} If each line is one text, pass --delimiter none.", warning=True))
     if len(table.columns) > 1:
         who = table.name if task is None else model.state.tasks[task].task.name
         notify(Notice(f"{who}: text in {' and '.join(repr(table.columns[index]) for index in found)}."))
     return found
+
+
+def _may_be_prose(table: Table, sample: Sequence[Line]) -> bool:
+    return "no header" in table.notes or all(line.cells[1].startswith(" ") for line in sample)
 
 
 def _question(

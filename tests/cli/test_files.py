@@ -40,8 +40,8 @@ def test_the_json_of_each_command(capsys, model, tmp_path):
     def printed(*arguments):
         return [json.loads(line) for line in invoke(capsys, *arguments, "--json").out.splitlines()]
 
-    predictions = printed("predict", model, file, "--task", "things")
-    assert [{*each} for each in predictions] == [{"task", "label", "probabilities"}] * 7
+    predictions, keys = printed("predict", model, file, "--task", "things"), {"task", "label", "probabilities"}
+    assert [{*each} for each in predictions] == [keys] * 6 + [{*keys, "empty"}]
     assert {"accuracy", "macro_f1", "rows"} <= printed("eval", model, file, "--task", "things")[0].keys()
     expected = {"rows": 6, "text_columns": ["text"], "label_column": "label", "labels": {"fruit": 3, "tools": 3}}
     assert {**expected, "skipped": 1}.items() <= printed("inspect", file)[0].items()
@@ -63,9 +63,10 @@ def test_csv_keeps_the_columns_and_disarms_formulas(capsys, model, tmp_path):
 def test_names_and_labels_are_neither_paths_nor_markup(capsys, model, tmp_path):
     name, odd = "../[bold]up[/x]", {"fruit": "[/red]:smile:", "tools": "../\x1b[2Jwipe"}
     file = write_csv(tmp_path / "odd.csv", [(text, odd[label]) for text, label in toy_rows()])
+    mislabelled = write_csv(tmp_path / "test.csv", [(text, odd["fruit"]) for text, _ in toy_rows(seed=1)])
     commands = [
         ("inspect", file),
-        ("learn", model, file, "--name", name),
+        ("learn", model, file, "--name", name, "--test", mislabelled),
         ("info", model),
         ("predict", model, file, "--task", name),
         ("eval", model, file, "--task", name),
@@ -75,7 +76,7 @@ def test_names_and_labels_are_neither_paths_nor_markup(capsys, model, tmp_path):
         assert "[/red]:smile:" in outcome.out
         assert "\x1b" not in outcome.out + outcome.err
     assert name in invoke(capsys, "forget", model, name).out
-    assert {path.name for path in tmp_path.iterdir()} == {"model", "odd.csv"}
+    assert {path.name for path in tmp_path.iterdir()} == {"model", "odd.csv", "test.csv"}
 
 
 @pytest.mark.parametrize(
@@ -175,7 +176,8 @@ def test_a_bar_starts_again_when_its_stage_has_another_total():
 
 
 def test_learn_doubts_a_score_from_a_few_rows_and_lists_no_perfect_class_as_weak(capsys, checkpoint, tmp_path):
-    file = write_csv(tmp_path / "shop.csv", toy_rows(rows=10))
-    shown = invoke(capsys, "learn", tmp_path / "model", file, "--backbone", checkpoint(), "--epochs", 1).out
-    assert re.search(r"Held out +2 +100.0", shown)
+    file = write_csv(tmp_path / "shop.csv", toy_rows())
+    test = write_csv(tmp_path / "test.csv", [("apple pear plum grape", "fruit"), ("saw drill nail hammer", "tools")])
+    shown = invoke(capsys, "learn", tmp_path / "model", file, "--backbone", checkpoint(), "--test", test).out
+    assert re.search(r"Test +2 +100.0", shown)
     assert ("may well lie anywhere from 34 to 100" in shown, "Weakest" in shown) == (True, False)

@@ -201,4 +201,6 @@ def _parse(name: str, text: str, first_line: int) -> Any:
     try:
         return json.loads(text, strict=False)
     except json.JSONDecodeError as error:
-        raise CtcError(f"{name}, line {first_line + error.lineno - 1}: not JSON ({error.msg}). Correct it.") from None
+        raise CtcError(
+            f"{name}, line {first_line + error.lineno - 1}: not JSON ({error.msg}: column {error.colno}). Correct it."
+        ) from None
