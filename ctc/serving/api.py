@@ -1,7 +1,7 @@
 """The HTTP routes. No text is ever logged."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import ValidationError
+from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
 
 from ctc.errors import CtcError
@@ -71,7 +72,8 @@ def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, n
             if live.open_requests > limits.OPEN_REQUESTS:
                 raise QueueFull
             asked = _parse(await _body(request))
-            return JSONResponse(await _predict(live.batcher, await _current(live, folder, notify), asked))
+            answering = _predict(live.batcher, await _current(live, folder, notify), asked)
+            return JSONResponse(await _while_connected(request, answering))
         except CtcError as error:
             raise HTTPException(422, str(error)) from None
         except QueueFull:
@@ -135,18 +137,45 @@ async def _body(request: Request) -> bytes:
 
 def _parse(body: bytes) -> messages.PredictRequest:
     try:
-        return messages.PredictRequest.model_validate_json(body)
+        document = from_json(body)
+    except ValueError as error:
+        raise HTTPException(400, f"Invalid JSON: {error}.") from None
+    texts = document.get("texts") if isinstance(document, dict) else None
+    if isinstance(texts, list) and len(texts) > limits.REQUEST_TEXTS:
+        raise HTTPException(413, f"The batch is over the limit of {limits.REQUEST_TEXTS} texts. Split it.")
+    try:
+        return messages.PredictRequest.model_validate(document)
     except ValidationError as error:
-        problem = max(error.errors(include_input=False), key=lambda each: len(each["loc"]))
-        if problem["type"] == "json_invalid":
-            raise HTTPException(400, f"{problem['msg']}.") from None
-        place = ".".join(str(part) for part in problem["loc"] if "[" not in str(part) and part not in ("str", "Row"))
+        # Of a union's complaints, the deepest is about what the client meant.
+        problem = max(error.errors(include_input=False), key=lambda each: len(_place(each["loc"])))
+        place = ".".join(_place(problem["loc"]))
         raise HTTPException(422, f"{place or 'The body'}: {problem['msg']}. See /docs.") from None
 
 
+def _place(location: tuple[int | str, ...]) -> list[str]:
+    """The keys and indices of pydantic's location, without its names for the members of a union."""
+    return [str(part) for part in location if "[" not in str(part) and part not in ("str", "Row")]
+
+
+async def _while_connected(request: Request, work: Coroutine[Any, Any, dict[str, Any]]) -> dict[str, Any]:
+    """The result of `work`, which is cancelled if the client leaves first. The body must have been read."""
+
+    async def departure() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    working, leaving = asyncio.create_task(work), asyncio.create_task(departure())
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise HTTPException(408, "The client has gone.")
+        return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
+
+
 async def _predict(batcher: Batcher, model: Model, asked: messages.PredictRequest) -> dict[str, Any]:
-    if len(asked.texts or ()) > limits.REQUEST_TEXTS:
-        raise HTTPException(413, f"The batch is over the limit of {limits.REQUEST_TEXTS} texts. Split it.")
-    questions = messages.questions_of(model.state, messages.rows_of(asked), asked.task)
+    questions = messages.questions_of(model.state, asked)
     answers = await batcher.ask(model, [question for _, question in questions]) if questions else []
     return messages.response([index for index, _ in questions], answers, asked.flag_below)

@@ -20,7 +20,7 @@ class QueueFull(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Job:
     # The model that the request's task names were looked up in, even if a newer one has come since.
     model: Model
@@ -36,6 +36,7 @@ class Batcher:
         self._arrived = asyncio.Event()
 
     async def ask(self, model: Model, questions: Sequence[Question]) -> list[Answer]:
+        """Cancelling this takes the questions out of the queue."""
         characters = sum(len(text) for question in questions for text in question.texts)
         if self._jobs and (
             self._texts + len(questions) > QUEUE_TEXTS or self._characters + characters > QUEUE_CHARACTERS
@@ -46,7 +47,12 @@ class Batcher:
         self._texts += len(questions)
         self._characters += characters
         self._arrived.set()
-        return await job.done
+        try:
+            return await job.done
+        except asyncio.CancelledError:
+            if job in self._jobs:
+                self._remove(job)
+            raise
 
     async def work(self) -> None:
         """Answer the queue until cancelled. One thread does all the computing, on one copy of the backbone."""
@@ -54,7 +60,8 @@ class Batcher:
             while True:
                 await self._arrived.wait()
                 await self._gather()
-                jobs = self._take()
+                if not (jobs := self._take()):
+                    continue
                 try:
                     answers = iter(await asyncio.get_running_loop().run_in_executor(thread, _answers, jobs))
                 except Exception as error:  # Whatever it is, these requests must hear of it, and later ones be served.
@@ -80,12 +87,15 @@ class Batcher:
             if (texts := texts + len(job.questions)) >= BATCH_TEXTS:
                 break
         for job in jobs:
-            self._jobs.popleft()
-            self._characters -= job.characters
-        self._texts -= texts
+            self._remove(job)
+        return jobs
+
+    def _remove(self, job: _Job) -> None:
+        self._jobs.remove(job)
+        self._texts -= len(job.questions)
+        self._characters -= job.characters
         if not self._jobs:
             self._arrived.clear()
-        return jobs
 
 
 def _answers(jobs: Sequence[_Job]) -> list[Answer]:

@@ -1,4 +1,4 @@
-"""The bounds that keep a server's memory flat. docs/serving.md states them."""
+"""The bounds that keep a server's memory flat and its clients served. docs/serving.md states them."""
 
 BODY_BYTES = 2 * 2**20
 REQUEST_TEXTS = 256
@@ -9,3 +9,10 @@ OPEN_REQUESTS = 512
 QUEUE_TEXTS = 2048
 QUEUE_CHARACTERS = 32 * 2**20
 BATCH_TEXTS = 256
+# A connection that waits on its client is looked at this often, and closed if nothing has moved.
+IDLE_SECONDS = 10
+# Beyond this many, or three quarters of the file limit, a new connection takes the place of the oldest idle one.
+CONNECTIONS = 2048
+SPARE_FILES = 16
+# What the requests in flight get after SIGTERM.
+SHUTDOWN_SECONDS = 20

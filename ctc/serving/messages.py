@@ -1,30 +1,42 @@
 """What `POST /predict` takes and gives, and how a request becomes questions."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from ctc.data.task import ALL_TASKS
 from ctc.errors import CtcError
 from ctc.model.answering import Answer, Question, as_json
-from ctc.state import State, find_tasks
+from ctc.state import State, find_task, find_tasks
 
-Text = Annotated[str | Annotated[list[str], Field(min_length=1)], Field(description="A text, or a pair task's texts.")]
-Tasks = Annotated[str | list[str] | None, Field(description="A task, several, or 'all'. Left out, ctc picks one.")]
+# Lists stop at their first fault. Describing a million of them would take gigabytes.
+Strings = Annotated[list[str], Field(fail_fast=True)]
+Text = Annotated[str | Annotated[Strings, Field(min_length=1)], Field(description="A text, or a pair task's texts.")]
+Tasks = Annotated[str | Strings | None, Field(description="A task, several, or 'all'. Left out, ctc picks one.")]
 
 
-class Row(BaseModel):
+class _Closed(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_unknown_keys(cls, given: Any) -> Any:
+        """One key more than there are fields is enough to hold an unknown one, and to be refused for it."""
+        return dict(islice(given.items(), len(cls.model_fields) + 1)) if isinstance(given, dict) else given
+
+
+class Row(_Closed):
     text: Text
     task: Tasks = None
 
 
-class PredictRequest(BaseModel):
+class PredictRequest(_Closed):
     """Give `text` or `texts`. `task` holds for each row that names none of its own."""
 
-    model_config = ConfigDict(extra="forbid")
     text: Text | None = None
-    texts: list[Text | Row] | None = None
+    texts: Annotated[list[Text | Row], Field(fail_fast=True)] | None = None
     task: Tasks = None
     flag_below: Annotated[float | None, Field(ge=0, le=1, description="Flag routed texts whose fit is lower.")] = None
 
@@ -50,19 +62,40 @@ def rows_of(request: PredictRequest) -> list[Row]:
     return [each if isinstance(each, Row) else Row(text=each) for each in given]
 
 
-def questions_of(state: State, rows: Sequence[Row], task: str | list[str] | None) -> list[tuple[int, Question]]:
-    """The rows' questions, each with the place of the row that asks it."""
-    usual, questions = find_tasks(state, task), []
+def questions_of(state: State, request: PredictRequest) -> list[tuple[int, Question]]:
+    """The request's questions, each with the place of the row that asks it."""
+    rows, usual, questions = rows_of(request), _tasks(state, request.task), []
     for index, row in enumerate(rows):
         texts = (row.text,) if isinstance(row.text, str) else tuple(row.text)
-        for each in find_tasks(state, row.task) if row.task else usual:
-            if each is not None and len((known := state.tasks[each].task).fields) != len(texts):
-                raise CtcError(
-                    f"Task '{known.name}' reads {len(known.fields)} texts ({', '.join(known.fields)}), "
-                    f"and row {index} has {len(texts)}. Give them as a list."
-                )
+        for each in _tasks(state, row.task) if row.task else usual:
+            _require_readable(state, each, len(texts), index)
             questions.append((index, Question(each, texts)))
+    if request.flag_below is not None and questions and all(each.task is not None for _, each in questions):
+        raise CtcError("'flag_below' is for texts whose task ctc picks, and each of these names one. Remove either.")
     return questions
+
+
+def _tasks(state: State, asked: str | list[str] | None) -> list[int | None]:
+    found = find_tasks(state, asked)
+    # Names beside 'all' add nothing, but must exist.
+    for name in dict.fromkeys(asked if isinstance(asked, list) else ()):
+        if name != ALL_TASKS:
+            find_task(state, name)
+    return found
+
+
+def _require_readable(state: State, task: int | None, count: int, index: int) -> None:
+    if task is None:
+        if count > 1 and all(len(each.task.fields) != count for each in state.tasks):
+            raise CtcError(
+                f"Row {index} is a list of {count} texts, and no task reads {count} together. "
+                "For a label each, give them as separate entries of 'texts'."
+            )
+    elif len((known := state.tasks[task].task).fields) != count:
+        raise CtcError(
+            f"Task '{known.name}' reads {len(known.fields)} texts ({', '.join(known.fields)}), "
+            f"and row {index} has {count}. Give them as a list."
+        )
 
 
 def response(places: Sequence[int], answers: Sequence[Answer], flag_below: float | None) -> dict[str, Any]:

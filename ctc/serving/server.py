@@ -1,6 +1,8 @@
 """Bind a socket, load the model, and serve it until told to stop."""
 
+import os
 import socket
+from contextlib import ExitStack
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -8,7 +10,9 @@ import uvicorn
 
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
+from ctc.serving import limits
 from ctc.serving.api import build_app
+from ctc.serving.connections import Connection, ListeningSocket
 from ctc.serving.served import stamp
 from ctc.state import task_names
 from ctc.store.folder import load
@@ -19,18 +23,28 @@ TOKEN_VARIABLE = "CTC_TOKEN"
 def serve(
     folder: Path, host: str, port: int, *, token: str | None, backbone: str | None, device: str, notify: Listener
 ) -> None:
-    """Serve the model in `folder` until SIGTERM or Ctrl-C. The requests in flight are answered first."""
-    with _bind(host, port) as listening:
+    """Serve the model in `folder` until SIGTERM or Ctrl-C. The requests in flight get a while to finish."""
+    with _listen(host, port) as listening:
         address, port = listening.getsockname()[:2]
         if warning := exposure(address, token):
             notify(warning)
         loaded_at = stamp(folder)
         model = load(folder, backbone=backbone, device=device, on_event=notify)
         app = build_app(folder, model, loaded_at, token, notify)
-        listening.listen(1024)
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         notify(Notice(f"Serving {', '.join(task_names(model.state)) or 'no tasks'} at {url} (documentation at /docs)."))
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listening])
+        config = uvicorn.Config(
+            app,
+            http=Connection,
+            # uvloop would bypass the socket's own `accept`.
+            loop="asyncio",
+            ws="none",
+            # Connections are dropped before this, so that their requests end without being cancelled.
+            timeout_graceful_shutdown=limits.SHUTDOWN_SECONDS + 1,
+            log_level="warning",
+            access_log=False,
+        )
+        uvicorn.Server(config).run([listening])
 
 
 def exposure(address: str, token: str | None) -> Notice | None:
@@ -39,12 +53,17 @@ def exposure(address: str, token: str | None) -> Notice | None:
     return Notice(f"{address} is open to other machines, and no token is set. Set {TOKEN_VARIABLE}.", warning=True)
 
 
-def _bind(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listening = socket.socket(family, kind, protocol)
-        listening.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listening.bind(address)
+        with ExitStack() as on_failure:
+            listening = on_failure.enter_context(ListeningSocket(family, kind, protocol))
+            # On Windows this option would let two servers share a port.
+            listening.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+            listening.bind(address)
+            # Only listening claims the port, so it cannot wait for the model.
+            listening.listen(1024)
+            on_failure.pop_all()
     except OSError as error:
         raise CtcError(
             f"Cannot listen on {host}, port {port} ({error.strerror}). Choose another --host or --port."

@@ -14,10 +14,11 @@ from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
+from pydantic import ValidationError
 
 import ctc
 from ctc.model.answering import Question
-from ctc.serving import batching, limits
+from ctc.serving import batching, limits, messages, server
 from ctc.serving.server import exposure
 from tests.command import invoke, spawn
 from tests.tiny import toy_rows
@@ -101,6 +102,15 @@ def test_concurrent_requests_get_the_answers_that_they_would_get_alone(client, m
         ({"text": ["a", "b"], "task": "things"}, 422, "reads 1 texts"),
         ({"text": 5}, 422, "text: Input should be"),
         ({"txt": "a"}, 422, "txt"),
+        ({"text": "a", "task": ["all", "nope"]}, 422, "Unknown task 'nope'"),
+        ({"texts": [{"text": "a", "task": ["all", "nope"]}]}, 422, "Unknown task 'nope'"),
+        ({"text": ["a", "b", "c"]}, 422, "no task reads 3"),
+        ({"text": "a", "task": "things", "flag_below": 0.1}, 422, "'flag_below'"),
+        ({"texts": [{"text": "a", "task": "all"}], "flag_below": 0}, 422, "'flag_below'"),
+        ({"texts": [{"text": "a", "task": None, "tsk": 1}]}, 422, "texts.0.tsk: Extra"),
+        ({"texts": [{"text": 5}]}, 422, "texts.0.text: Input should be"),
+        ([], 422, "The body: Input should be"),
+        ({"texts": [1] * (limits.REQUEST_TEXTS + 1)}, 413, "limit of 256 texts"),
         ({}, 422, "either 'text'"),
         ({"texts": ["a"] * (limits.REQUEST_TEXTS + 1)}, 413, "limit of 256 texts"),
     ],
@@ -109,6 +119,15 @@ def test_a_bad_request_names_its_cause(client, body, status, cause):
     response = client.post("/predict", content=body if isinstance(body, bytes) else json.dumps(body))
     assert response.status_code == status
     assert cause in response.json()["detail"]
+
+
+@pytest.mark.parametrize("many", [[1] * 1000, dict.fromkeys(map(str, range(1000)))], ids=["items", "keys"])
+def test_validation_does_not_list_every_fault(many):
+    rows = [many, {"text": many}, {"text": "a", "task": many}]
+    for body in (*rows, {"texts": many}, *({"texts": [row] * 200} for row in rows)):
+        with pytest.raises(ValidationError) as refusal:
+            messages.PredictRequest.model_validate(body)
+        assert refusal.value.error_count() < 10
 
 
 def test_a_large_body_is_refused_before_it_has_all_been_sent(client):
@@ -144,6 +163,22 @@ def test_only_an_open_address_without_a_token_warns():
 def test_a_port_in_use_is_refused(capsys, client, model, monkeypatch):
     monkeypatch.setattr(signal, "signal", lambda number, handler: None)
     assert "Choose another --host or --port" in invoke(capsys, "serve", model, "--port", client.base_url.port).err
+
+
+def test_the_port_is_taken_while_the_model_loads(model, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def serve():
+        server.serve(model, "127.0.0.1", port, token=None, backbone=None, device="cpu", notify=lambda event: None)
+
+    def start_another(*given, **options):
+        monkeypatch.setattr(server, "load", lambda *given, **options: pytest.fail("Both have the port."))
+        serve()
+
+    monkeypatch.setattr(server, "load", start_another)
+    with pytest.raises(ctc.CtcError, match="Choose another --host or --port"):
+        serve()
 
 
 def test_waiting_requests_share_a_pass_and_a_full_queue_refuses(model, monkeypatch):
