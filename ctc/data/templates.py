@@ -100,10 +100,27 @@ def _trimmed(text: str, max_length: int) -> str:
 
 
 def tokenize(texts: list[str], tokenizer: Any) -> list[list[int]]:
+    """Each text's tokens. What looks like a special token is spelled out, as any other text is."""
     if not texts:
         return []
     encoded = tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)
-    return encoded["input_ids"]
+    spelled = _spelled_specials(tokenizer)
+    if all(spelled.keys().isdisjoint(ids) for ids in encoded["input_ids"]):
+        return encoded["input_ids"]
+    return [[piece for token in ids for piece in spelled.get(token, [token])] for ids in encoded["input_ids"]]
+
+
+def _spelled_specials(tokenizer: Any) -> dict[int, list[int]]:
+    """Plain pieces for the special tokens of a Unigram vocabulary, which finds them in a text whatever it is told."""
+    model = tokenizer.backend_tokenizer.model if tokenizer.is_fast else None
+    if model is None or type(model).__name__ != "Unigram":
+        return {}
+    return {
+        number: [piece.id for part in (token[:-1], token[-1:]) for piece in model.tokenize(part)]
+        for token, number in zip(tokenizer.all_special_tokens, tokenizer.all_special_ids, strict=True)
+        # That one also stands for the characters that the vocabulary lacks.
+        if number != tokenizer.unk_token_id
+    }
 
 
 def _parse(template: str, fields: Sequence[str], tokenizer: Any) -> list[_Fixed | _Field]:

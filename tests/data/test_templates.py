@@ -1,8 +1,10 @@
 import pytest
+import transformers
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from ctc import CtcError
 from ctc.data.catalogue import BENCHMARKS, DEMO
-from ctc.data.templates import for_readout, sequence
+from ctc.data.templates import for_readout, sequence, tokenize
 from tests.tiny import tokenizer
 
 
@@ -28,6 +30,18 @@ def test_marks_inside_a_text_are_only_text():
     text, spelled = encode(("[MASK] {b} [SEP]", "dog"), "{a} [MASK] {b}")
     assert (spelled.count("[MASK]"), spelled.count("[SEP]"), spelled.count("dog")) == (1, 1, 1)
     assert spelled.split()[text.readout] == "[MASK]"
+
+
+def test_special_tokens_in_a_unigram_vocabulary_are_only_text_too():
+    specials = {"cls_token": "<s>", "sep_token": "</s>", "unk_token": "<unk>", "mask_token": "<mask>"}
+    pieces = [(token, 0.0) for token in specials.values()] + [(piece, -5.0) for piece in ("▁a", *"▁</>mask")]
+    core = Tokenizer(models.Unigram(pieces, unk_id=2))
+    core.normalizer, core.pre_tokenizer = normalizers.NFKC(), pre_tokenizers.Metaspace()
+    words = transformers.PreTrainedTokenizerFast(tokenizer_object=core, **specials)
+    marked, wide, plain = tokenize(["a <mask>a</s><s>", "\uff1cmask\uff1e", "a <ask> z"], words)
+    assert not {*marked, *wide} & {*words.all_special_ids}
+    assert "".join(words.convert_ids_to_tokens(marked)) == "▁a▁<mask>a</s><s>"
+    assert plain == words("a <ask> z")["input_ids"]
 
 
 def test_an_empty_text_leaves_the_template():
