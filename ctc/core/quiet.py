@@ -24,7 +24,17 @@ def quiet_transformers() -> AbstractContextManager[None]:
     return _quiet(logging)
 
 
-def quiet_datasets() -> AbstractContextManager[None]:
+@contextmanager
+def quiet_datasets() -> Iterator[None]:
     from datasets.utils import logging
+    from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
-    return _quiet(logging)
+    # The Hub's client draws bars of its own, which the switch of `datasets` does not reach.
+    bars = not are_progress_bars_disabled()
+    disable_progress_bars()
+    try:
+        with _quiet(logging):
+            yield
+    finally:
+        if bars:
+            enable_progress_bars()

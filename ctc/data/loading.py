@@ -13,7 +13,7 @@ from ctc.data.hub import from_hub
 from ctc.data.splits import Sizes, shuffled_classes, split, stratified
 from ctc.data.task import Examples, Splits, Task, select
 from ctc.errors import CtcError, first_line
-from ctc.events import Listener
+from ctc.events import Listener, ignore
 
 
 def load_splits(
@@ -24,7 +24,7 @@ def load_splits(
         test = select(test, stratified(test.labels, test_size, stream=numpy_stream(seed, name, "test")))
     else:
         task = BENCHMARKS[name].task
-        pool, test = _sample(BENCHMARKS[name], data_dir, sizes, test_size, seed)
+        pool, test = _sample(BENCHMARKS[name], data_dir, sizes, test_size, seed, notify)
     return split(task, pool, test, sizes, seed=seed, notify=notify)
 
 
@@ -36,12 +36,13 @@ def _demo(task: Task, part: str) -> Examples:
 
 
 def _sample(
-    entry: Benchmark, data_dir: str | None, sizes: Sizes, test_size: int, seed: int
+    entry: Benchmark, data_dir: str | None, sizes: Sizes, test_size: int, seed: int, notify: Listener
 ) -> tuple[Examples, Examples]:
     """Choose rows by their labels alone, so that millions of texts never enter memory."""
     name, classes = entry.task.name, len(entry.task.labels)
     with quiet_datasets():
-        train, test = (_open(entry, part, data_dir) for part in ("train", "test"))
+        # Opening one split downloads them all.
+        train, test = _open(entry, "train", data_dir, notify), _open(entry, "test", data_dir, ignore)
     train_labels, test_labels = _labels(entry, train), _labels(entry, test)
     members = shuffled_classes(train_labels, classes, stream=numpy_stream(seed, name, "pool"))
     # Twice what is wanted leaves room for the texts that turn out to be repeats.
@@ -54,10 +55,11 @@ def _sample(
     return _examples(entry, train, pool), _examples(entry, test, tested)
 
 
-def _open(entry: Benchmark, part: str, data_dir: str | None) -> Any:
+def _open(entry: Benchmark, part: str, data_dir: str | None, notify: Listener) -> Any:
     if data_dir is None:
         instead = f"pass --data-dir DIR with DIR/{entry.task.name}/train.parquet and test.parquet"
-        return from_hub(entry.hub_id, entry.hub_config, entry.test_split if part == "test" else part, instead=instead)
+        named = entry.test_split if part == "test" else part
+        return from_hub(entry.hub_id, entry.hub_config, named, instead=instead, notify=notify)
     import datasets
 
     path = Path(data_dir, entry.task.name, f"{part}.parquet")
