@@ -1,9 +1,11 @@
 """A head fitted on frozen, standardised features. The training rows choose between two estimators.
 
-Both shrink towards a multiple of `prior`, the label words' head, and the rows set that multiple too.
+The regressions shrink towards a multiple of `prior`, the label words' head, and the rows set that multiple too.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import torch
@@ -24,6 +26,10 @@ ROWS_TO_CHOOSE = 300
 GUIDE_PENALTY = 30.0
 LOGISTIC_PENALTY = 0.03
 FOLDS = 5
+# A logistic regression makes hundreds of passes over rows times classes. Above this, that takes minutes.
+MANY_CLASSES = 300
+# The sphere that is added to the classes' common covariance, in units of the features' mean variance.
+DISCRIMINANT_SPHERE = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,11 +45,13 @@ def fit_heads(features: Features, labels: Labels, prior: Prior) -> tuple[Head, H
     Ridge regression is the steadier on few rows, but confuses many classes. Its best head leans
     on accidents of the training rows, which a prompt would amplify, so its guide is far stiffer.
     """
-    penalties = RIDGE_PENALTIES if len(labels) >= ROWS_TO_CHOOSE else (RIDGE_PENALTY,)
+    many = len(prior) > MANY_CLASSES
+    penalties = RIDGE_PENALTIES if len(labels) >= ROWS_TO_CHOOSE and not many else (RIDGE_PENALTY,)
     guide, *fits = ridge(features, labels, prior, (GUIDE_PENALTY, *penalties))
     best = min(fits, key=lambda fit: calibration(fit.unseen, labels)[1])
     if len(prior) > 2 and len(labels) >= 2 * FOLDS:
-        rival = cross_validated_logistic(features, labels, prior)
+        estimator = partial(discriminant, classes=len(prior)) if many else partial(logistic, prior=prior)
+        rival = cross_validated(estimator, features, labels)
         if _clearly_better(rival, best, labels):
             best = guide = rival
     return scaled(best.head, calibration(best.unseen, labels)[0]), guide.head
@@ -55,25 +63,40 @@ def ridge(features: Features, labels: Labels, prior: Prior, penalties: tuple[flo
     bias, guess = targets.mean(dim=0), features @ prior.T
     left, singular, right = torch.linalg.svd(features, full_matrices=False)
     both = torch.stack([targets - bias, guess])
-    fits = []
+    projected, fits = left.T @ both, []
     for penalty in penalties:
         gain = singular / (singular**2 + penalty * features.shape[1])
         smoothing = left * (gain * singular)
         leverage = (smoothing * left).sum(dim=1, keepdim=True) + 1 / len(labels)
-        errors, guess_errors = (both - smoothing @ (left.T @ both)) / (1 - leverage)
+        errors, guess_errors = (both - smoothing @ projected) / (1 - leverage)
         trust = ((errors * guess_errors).sum() / guess_errors.square().sum().clamp(min=1e-12)).clamp(min=0)
         weight = ((targets - bias - trust * guess).T @ left * gain) @ right + trust * prior
         fits.append(Fit(Head(weight, bias), targets - errors + trust * guess_errors))
     return fits
 
 
-def cross_validated_logistic(features: Features, labels: Labels, prior: Prior) -> Fit:
+def cross_validated(estimator: Callable[[Tensor, Tensor], Head], features: Features, labels: Labels) -> Fit:
     # Dealing the rows out in the order of their labels stratifies the folds.
     folds = labels.argsort(stable=True).argsort() % FOLDS
-    unseen = features.new_empty(len(labels), len(prior))
+    head = estimator(features, labels)
+    unseen = features.new_empty(len(labels), len(head.bias))
     for held in (folds == fold for fold in range(FOLDS)):
-        unseen[held] = logits(logistic(features[~held], labels[~held], prior), features[held])
-    return Fit(logistic(features, labels, prior), unseen)
+        unseen[held] = logits(estimator(features[~held], labels[~held]), features[held])
+    return Fit(head, unseen)
+
+
+def discriminant(features: Features, labels: Labels, classes: int) -> Head:
+    """Linear discriminant analysis: each class is a Gaussian about its mean, and all have one covariance."""
+    members = one_hot(labels, classes).float()
+    counts = members.sum(dim=0)
+    means = members.T @ features / counts.clamp(min=1)[:, None]
+    within = features - means[labels]
+    sphere = DISCRIMINANT_SPHERE * features.square().mean().clamp(min=1e-6)
+    covariance = within.T @ within / len(labels) + sphere * torch.eye(features.shape[1], device=features.device)
+    weight = means @ torch.linalg.inv(covariance)
+    bias = counts.clamp(min=1).log() - (weight * means).sum(dim=1) / 2
+    # A class with no rows sits at the centre, where it would take every doubtful row.
+    return Head(weight, torch.where(counts > 0, bias, bias.min()))
 
 
 @torch.enable_grad()

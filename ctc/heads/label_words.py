@@ -3,6 +3,7 @@
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn import Module
 from torch.nn.functional import pad
 
 from ctc.backbones.loading import word_logits
@@ -12,6 +13,9 @@ from ctc.data.templates import tokenize
 from ctc.encoder.corpus import build_corpus
 from ctc.encoder.features import corpus_features
 from ctc.encoder.network import Network
+
+# Each takes a row of logits as long as the vocabulary.
+_CLASSES_AT_ONCE = 300
 
 
 def label_directions(network: Network, task: Task, centre: Float[Tensor, " width"]) -> Float[Tensor, "classes width"]:
@@ -37,7 +41,14 @@ def _at_the_mask(
     ids = tokenize([f" {text}" for text in words], backbone.checkpoint.tokenizer)
     if backbone.word_model is None or not all(ids):
         return torch.zeros_like(slots)
+    parts = (slice(start, start + _CLASSES_AT_ONCE) for start in range(0, len(ids), _CLASSES_AT_ONCE))
+    return torch.cat([_gradients(backbone.word_model, slots[part].clone(), ids[part]) for part in parts])
+
+
+def _gradients(
+    word_model: Module, slots: Float[Tensor, "classes dim"], ids: list[list[int]]
+) -> Float[Tensor, "classes dim"]:
     with torch.enable_grad():
-        scores = word_logits(backbone.word_model, slots.requires_grad_())
+        scores = word_logits(word_model, slots.requires_grad_())
         total = torch.stack([row[tokens].mean() for row, tokens in zip(scores, ids, strict=True)]).sum()
         return torch.autograd.grad(total, slots)[0]

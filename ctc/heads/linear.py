@@ -1,7 +1,9 @@
 """A linear head, and the scaling of its inputs and outputs."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from jaxtyping import Float, Int
@@ -69,15 +71,27 @@ def calibration(scores: Float[Tensor, "rows classes"], labels: Int[Tensor, " row
     One row's worth of doubt is spread over the classes, or a faultless sample would ask for certainty.
     """
     factors = _factors(scores)
-    losses = torch.stack([cross_entropy(scores * f, labels, label_smoothing=1 / (len(labels) + 1)) for f in factors])
-    return float(factors[losses.argmin()]), float(losses.min())
+
+    @cache
+    def loss(place: int) -> float:
+        return float(cross_entropy(scores * factors[place], labels, label_smoothing=1 / (len(labels) + 1)))
+
+    # The loss is convex in the factor, so it is least where it first stops falling.
+    best = bisect_left(range(len(factors) - 1), True, key=lambda place: loss(place) <= loss(place + 1))
+    return float(factors[best]), loss(best)
 
 
 def softening(scores: Float[Tensor, "rows classes"], confidence: float) -> float:
     """The factor on `scores` that brings the mean top probability nearest to `confidence`."""
     factors = _factors(scores)
-    tops = torch.stack([(scores * factor).softmax(dim=1).amax(dim=1).mean() for factor in factors])
-    return float(factors[(tops - confidence).abs().argmin()])
+
+    @cache
+    def excess(place: int) -> float:
+        return float((scores * factors[place]).softmax(dim=1).amax(dim=1).mean() - confidence)
+
+    # The top probability grows with the factor.
+    above = bisect_left(range(len(factors) - 1), 0.0, lo=1, key=excess)
+    return float(factors[min(above - 1, above, key=lambda place: abs(excess(place)))])
 
 
 def _factors(scores: Float[Tensor, "rows classes"]) -> Float[Tensor, " factors"]:

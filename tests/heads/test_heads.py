@@ -1,6 +1,6 @@
 import pytest
 import torch
-from torch.nn.functional import normalize
+from torch.nn.functional import cross_entropy, normalize
 from torch.testing import assert_close
 
 from ctc.backbones.loading import word_logits
@@ -46,6 +46,35 @@ def test_logistic_regression_is_chosen_where_ridge_masks_a_class():
     (ridge,) = fitting.ridge(features, labels, torch.zeros(3, 2), (2.0,))
     assert accuracy(ridge.head, features, labels) < 0.8
     assert accuracy(fitting.fit_heads(features, labels, torch.zeros(3, 2))[0], features, labels) == 1
+
+
+def test_many_classes_are_fitted_well_without_iterating(monkeypatch):
+    monkeypatch.setattr(fitting, "logistic", lambda *given, **named: pytest.fail("That would take minutes."))
+    (features, labels, centres), test = clusters(400, 4, 16, 0.3), clusters(400, 2, 16, 0.3, seed=1)[:2]
+    # One class more, with no rows.
+    prior = torch.zeros(len(centres) + 1, 16)
+    head, (ridge,) = fitting.fit_heads(features, labels, prior)[0], fitting.ridge(features, labels, prior, (2.0,))
+    assert accuracy(head, *test) > 0.98 > accuracy(ridge.head, *test)
+    assert linear.logits(head, test[0]).softmax(dim=1).amax(dim=1).mean() > 0.9
+
+
+@pytest.mark.parametrize("signal", [-1, 0, 1, 3, 100])
+def test_the_searches_find_what_trying_every_factor_would(signal):
+    labels = torch.arange(5).repeat(20)
+    scores = torch.randn(100, 5, generator=torch.Generator().manual_seed(0)) + signal * torch.eye(5)[labels]
+    factors = linear._factors(scores).tolist()
+    least = min(factors, key=lambda f: cross_entropy(scores * f, labels, label_smoothing=1 / 101))
+    assert linear.calibration(scores, labels)[0] == least
+    for wanted in (0.1, 0.5, 0.9):
+        nearest = min(factors, key=lambda f: abs((scores * f).softmax(dim=1).amax(dim=1).mean() - wanted))
+        assert linear.softening(scores, wanted) == nearest
+
+
+def test_label_directions_are_the_same_a_few_classes_at_a_time(checkpoint, monkeypatch):
+    network, task = new_model(checkpoint()).network, Task("toy", ("text",), ("Fruit", "Tools", "Pets"))
+    whole = label_directions(network, task, torch.arange(64.0))
+    monkeypatch.setattr("ctc.heads.label_words._CLASSES_AT_ONCE", 2)
+    assert_close(label_directions(network, task, torch.arange(64.0)), whole)
 
 
 def test_absorbing_the_standardiser_keeps_the_logits():
