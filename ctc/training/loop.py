@@ -14,8 +14,9 @@ from ctc.core.seeds import derive_seed
 from ctc.encoder.corpus import Indices
 from ctc.encoder.runtime import Runtime
 from ctc.errors import CtcError
-from ctc.events import TRAINING, EpochFinished, Progress
+from ctc.events import TRAINING, EpochFinished, Notice, Progress
 from ctc.state import Tensors
+from ctc.training.adequacy import validation_shortfall
 from ctc.training.compiling import compiled
 from ctc.training.context import Schedule, TrainingContext, stream
 
@@ -44,7 +45,7 @@ class Objective:
     # A tensor with no rate gets no gradient.
     rates: Mapping[str, float]
     terms: tuple[Term, ...]
-    # Higher is better. Without it, the last epoch is kept.
+    # Higher is better. Without it, or if the validation rows fall short, the last epoch is kept.
     validate: Callable[[Tensors], float] | None = None
     stage: str = TRAINING
     # How many rows an epoch has, if they are not the task's training rows.
@@ -112,6 +113,9 @@ def minimise(context: TrainingContext, objective: Objective) -> Tensors:
     schedule, runtime = context.schedule, context.network.runtime
     trainer, order = start_training(objective, runtime, schedule.weight_decay), stream(context, "order")
     best, best_score = objective.start, -math.inf
+    if (shortfall := validation_shortfall(context)) and objective.stage == TRAINING:
+        unused = f"the validation rows neither choose an epoch nor calibrate, as {shortfall}"
+        context.notify(Notice(f"{context.task.name}: {unused}. The last epoch is kept."))
     with _seeded_dropout(context, objective.stage):
         for epoch in range(schedule.epochs):
             losses = _epoch(context, trainer, order.permutation(objective.rows or len(context.train.corpus)), epoch)
@@ -120,7 +124,7 @@ def minimise(context: TrainingContext, objective: Objective) -> Tensors:
             score = objective.validate(latest) if objective.validate else None
             parts = losses.tensor_split(min(len(losses), math.ceil(CURVE_POINTS / schedule.epochs)))
             context.notify(EpochFinished(objective.stage, tuple(float(part.mean()) for part in parts), score))
-            if (score or 0.0) >= best_score:
+            if shortfall or (score or 0.0) >= best_score:
                 best, best_score = latest, score or 0.0
     return best
 

@@ -17,9 +17,13 @@ from ctc.heads.linear import Head, Standardiser, absorb, calibration, head_of, h
 from ctc.losses import Loss
 from ctc.prompts.bank import Join
 from ctc.state import Tensors
-from ctc.training.context import Labelled, TrainingContext, keeps_best_epoch, validation_score
+from ctc.training.adequacy import validation_shortfall
+from ctc.training.context import Labelled, TrainingContext, keeps_best_epoch, stream, validation_score
 from ctc.training.head_start import HeadStart, starting_head
 from ctc.training.loop import Objective, Term, minimise
+
+# Enough training rows to compare the sizes of two heads' logits.
+_SCALE_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -67,16 +71,31 @@ def train_prompts(context: TrainingContext, problem: Classification) -> tuple[Te
     """The trained tensors, and their head for raw features, calibrated on the validation rows.
 
     If the fitted head does better there than what training made of it, training is undone.
+    Validation rows that fall short do neither, and the fitted head, if there is one, lends its scale.
     """
     standardiser, fitted = problem.start.standardiser, problem.start.fitted
     trained = minimise(context, problem.objective)
     if context.validation is None:
         return trained, absorb(head_of(trained), standardiser)
     candidates = [trained] if fitted is None else [trained, {**problem.objective.start, **head_tensors(fitted)}]
+    if validation_shortfall(context):
+        factor = 1.0 if fitted is None else _borrowed_scale(context, problem, trained, candidates[1])
+        return trained, scaled(absorb(head_of(trained), standardiser), factor)
     scores = (_logits(context.network, context.validation, problem.join, standardiser, each) for each in candidates)
     verdicts = [calibration(each, context.validation.labels) for each in scores]
     best, (factor, _) = min(zip(candidates, verdicts, strict=True), key=lambda pair: pair[1][1])
     return best, scaled(absorb(head_of(best), standardiser), factor)
+
+
+def _borrowed_scale(context: TrainingContext, problem: Classification, trained: Tensors, fitted: Tensors) -> float:
+    """The factor that spreads the trained logits as widely as the fitted head's, which cross-validation has scaled."""
+    rows = np.sort(stream(context, "scale").permutation(len(context.train.corpus))[:_SCALE_ROWS])
+
+    def spread(tensors: Tensors) -> float:
+        features = corpus_features(context.network, context.train.corpus, problem.join(tensors), rows=rows)
+        return float(logits(head_of(tensors), standardise(problem.start.standardiser, features)).std(dim=1).mean())
+
+    return spread(fitted) / max(spread(trained), 1e-6)
 
 
 def _loss(
