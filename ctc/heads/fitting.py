@@ -39,8 +39,8 @@ class Fit:
     unseen: Float[Tensor, "rows classes"]
 
 
-def fit_heads(features: Features, labels: Labels, prior: Prior) -> tuple[Head, Head]:
-    """The best head, calibrated, and the head that should guide a prompt's training.
+def fit_heads(features: Features, labels: Labels, prior: Prior) -> tuple[Head, Head, float]:
+    """The best head, calibrated; the head that should guide a prompt's training; and the best's accuracy when unseen.
 
     Ridge regression is the steadier on few rows, but confuses many classes. Its best head leans
     on accidents of the training rows, which a prompt would amplify, so its guide is far stiffer.
@@ -54,7 +54,8 @@ def fit_heads(features: Features, labels: Labels, prior: Prior) -> tuple[Head, H
         rival = cross_validated(estimator, features, labels)
         if _clearly_better(rival, best, labels):
             best = guide = rival
-    return scaled(best.head, calibration(best.unseen, labels)[0]), guide.head
+    accuracy = float((best.unseen.argmax(dim=1) == labels).float().mean())
+    return scaled(best.head, calibration(best.unseen, labels)[0]), guide.head, accuracy
 
 
 def ridge(features: Features, labels: Labels, prior: Prior, penalties: tuple[float, ...]) -> list[Fit]:

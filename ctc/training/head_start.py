@@ -30,6 +30,8 @@ class HeadStart:
     head: Head
     # The best head without any training, calibrated. None if the start is random.
     fitted: Head | None = None
+    # Its cross-validated accuracy, from 0 to 1.
+    accuracy: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,12 @@ def fitting_sample(context: TrainingContext, prompt: Prompt | None, size: int, s
 def fitted_start(context: TrainingContext, prompt: Prompt | None) -> HeadStart:
     sample, chance = fitting_sample(context, prompt, FIT_ROWS, "fitting"), 1 / len(context.task.labels)
     features, standardiser = sample.features, sample.standardiser
-    best, guide = fit_heads(features, sample.labels, sample.prior)
+    best, guide, accuracy = fit_heads(features, sample.labels, sample.prior)
     soft = scaled(guide, softening(logits(guide, features), chance + CONFIDENCE * (1 - chance)))
     unit = float(soft.weight.square().mean().sqrt()) / WEIGHT_SIZE or 1.0
     return HeadStart(
         Standardiser(standardiser.centre, standardiser.gain * unit),
         Head(soft.weight / unit, soft.bias - soft.bias.mean()),
         Head(best.weight / unit, best.bias),
+        accuracy,
     )

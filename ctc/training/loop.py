@@ -115,7 +115,7 @@ def minimise(context: TrainingContext, objective: Objective) -> Tensors:
     best, best_score = objective.start, -math.inf
     if (shortfall := validation_shortfall(context)) and objective.stage == TRAINING:
         unused = f"the validation rows neither choose an epoch nor calibrate, as {shortfall}"
-        context.notify(Notice(f"{context.task.name}: {unused}. The last epoch is kept."))
+        context.notify(Notice(f"{context.task.name}: {unused}. More rows would mend that."))
     with _seeded_dropout(context, objective.stage):
         for epoch in range(schedule.epochs):
             losses = _epoch(context, trainer, order.permutation(objective.rows or len(context.train.corpus)), epoch)

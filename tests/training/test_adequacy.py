@@ -37,7 +37,7 @@ def test_poor_validation_rows_leave_the_last_epoch_as_it_is(checkpoint, method, 
 
 @pytest.mark.parametrize("rows", [FEW, ONE_CLASS])
 def test_with_poor_validation_rows_training_stands_at_the_fitted_heads_scale(checkpoint, rows):
-    model, unchecked = (learned(checkpoint(), each, method="per-task") for each in (rows, ()))
+    model, unchecked = (learned(checkpoint(), each, method="per-task", epochs=12) for each in (rows, ()))
     assert torch.equal(model.state.tasks[0].tensors["prompt"], unchecked.state.tasks[0].tensors["prompt"])
     fitted = scores(learned(checkpoint(), (), method="probe"))
     assert float(scores(model).std(dim=1).mean()) == pytest.approx(float(fitted.std(dim=1).mean()), rel=0.2)
@@ -50,3 +50,8 @@ def test_only_a_rare_class_may_lack_validation_rows(checkpoint, rare_rows, adequ
     held = select(splits.validation, (i for i in range(30) if i % 3 < 2))
     context = training_context(new_model(checkpoint()), replace(splits, train=train, validation=held))
     assert (validation_shortfall(context) is None) == adequate
+
+
+def test_training_that_fails_on_its_own_rows_gives_way_to_the_fitted_head(checkpoint):
+    model = learned(checkpoint(), FEW, method="per-task", rate=1e3)
+    assert not model.state.tasks[0].tensors["prompt"][:, 1].any()

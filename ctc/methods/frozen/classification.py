@@ -22,7 +22,7 @@ from ctc.training.context import Labelled, TrainingContext, keeps_best_epoch, st
 from ctc.training.head_start import HeadStart, starting_head
 from ctc.training.loop import Objective, Term, minimise
 
-# Enough training rows to compare the sizes of two heads' logits.
+# Enough training rows to compare two heads' logits.
 _SCALE_ROWS = 256
 
 
@@ -71,7 +71,7 @@ def train_prompts(context: TrainingContext, problem: Classification) -> tuple[Te
     """The trained tensors, and their head for raw features, calibrated on the validation rows.
 
     If the fitted head does better there than what training made of it, training is undone.
-    Validation rows that fall short do neither, and the fitted head, if there is one, lends its scale.
+    Validation rows that fall short do neither, and the training rows stand in for them.
     """
     standardiser, fitted = problem.start.standardiser, problem.start.fitted
     trained = minimise(context, problem.objective)
@@ -79,23 +79,31 @@ def train_prompts(context: TrainingContext, problem: Classification) -> tuple[Te
         return trained, absorb(head_of(trained), standardiser)
     candidates = [trained] if fitted is None else [trained, {**problem.objective.start, **head_tensors(fitted)}]
     if validation_shortfall(context):
-        factor = 1.0 if fitted is None else _borrowed_scale(context, problem, trained, candidates[1])
-        return trained, scaled(absorb(head_of(trained), standardiser), factor)
+        kept, factor = (trained, 1.0) if fitted is None else _by_training_rows(context, problem, *candidates)
+        return kept, scaled(absorb(head_of(kept), standardiser), factor)
     scores = (_logits(context.network, context.validation, problem.join, standardiser, each) for each in candidates)
     verdicts = [calibration(each, context.validation.labels) for each in scores]
     best, (factor, _) = min(zip(candidates, verdicts, strict=True), key=lambda pair: pair[1][1])
     return best, scaled(absorb(head_of(best), standardiser), factor)
 
 
-def _borrowed_scale(context: TrainingContext, problem: Classification, trained: Tensors, fitted: Tensors) -> float:
-    """The factor that spreads the trained logits as widely as the fitted head's, which cross-validation has scaled."""
+def _by_training_rows(
+    context: TrainingContext, problem: Classification, trained: Tensors, fitted: Tensors
+) -> tuple[Tensors, float]:
+    """The tensors to keep, and the factor that spreads their logits as widely as the cross-validated fitted head's.
+
+    Training stands, unless it does worse on rows that it has seen than the fitted head did on rows that it had not.
+    """
     rows = np.sort(stream(context, "scale").permutation(len(context.train.corpus))[:_SCALE_ROWS])
 
-    def spread(tensors: Tensors) -> float:
+    def scores(tensors: Tensors) -> Tensor:
         features = corpus_features(context.network, context.train.corpus, problem.join(tensors), rows=rows)
-        return float(logits(head_of(tensors), standardise(problem.start.standardiser, features)).std(dim=1).mean())
+        return logits(head_of(tensors), standardise(problem.start.standardiser, features))
 
-    return spread(fitted) / max(spread(trained), 1e-6)
+    own = scores(trained)
+    if float((own.argmax(dim=1) == context.train.labels[rows]).float().mean()) < problem.start.accuracy:
+        return fitted, 1.0
+    return trained, float(scores(fitted).std(dim=1).mean() / own.std(dim=1).mean().clamp(min=1e-6))
 
 
 def _loss(
