@@ -1,4 +1,4 @@
-"""`nox` lints, checks types and runs the tests. `nox -s benchmarks` measures speed."""
+"""`nox` lints, checks types and runs the tests. `nox -s benchmarks` measures speed, and `durability` kills saves."""
 
 import nox
 
@@ -14,6 +14,12 @@ def install(session: nox.Session, extra: str) -> None:
 def tests(session: nox.Session) -> None:
     install(session, "test")
     session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)
+
+
+@nox.session
+def durability(session: nox.Session) -> None:
+    install(session, "test")
+    session.run("pytest", "tests/store/test_durability.py", *session.posargs, env={"CTC_MISHAPS": "200"})
 
 
 @nox.session

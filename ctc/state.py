@@ -15,12 +15,24 @@ KEPT_LABELS = "memory.labels"
 
 
 @dataclass(frozen=True)
+class Damage:
+    """A task's file that could not be read."""
+
+    digest: str
+    # Names the file, and what is wrong with it.
+    problem: str
+
+
+@dataclass(frozen=True)
 class LearnedTask:
     task: Task
     # Texts are cut here in prediction, as they were in training.
     max_length: int
     tensors: Tensors
     trained_parameters: int
+    # A damaged task has no tensors. It, and any task that needs it, has a refusal to give in place of answers.
+    damage: Damage | None = None
+    refusal: str | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,22 @@ def task_names(state: State) -> list[str]:
     return [learned.task.name for learned in state.tasks]
 
 
+def damaged(state: State) -> list[LearnedTask]:
+    return [learned for learned in state.tasks if learned.damage]
+
+
+def damage_report(state: State) -> str:
+    return " ".join(
+        f"Task '{each.task.name}' is damaged: {each.damage.problem}." for each in state.tasks if each.damage
+    )
+
+
+def require_routable(state: State) -> None:
+    """Raise `CtcError` if a task is damaged, since its texts would pass for another's."""
+    for learned in damaged(state):
+        raise CtcError(f"{learned.refusal} Until then ctc cannot pick a text's task, so pass --task.")
+
+
 def _required_names(state: State) -> list[str]:
     if not state.tasks:
         raise CtcError("The model has no tasks. Add one with ctc learn.")
@@ -56,6 +84,14 @@ def _required_names(state: State) -> list[str]:
 
 
 def find_task(state: State, name: str | None) -> int:
+    """The place of a task that is to answer. Raises `CtcError` if damage keeps it from that."""
+    index = place_of(state, name)
+    if refusal := state.tasks[index].refusal:
+        raise CtcError(refusal)
+    return index
+
+
+def place_of(state: State, name: str | None) -> int:
     """The named task's place in the model. With no name, that of the only task."""
     names = _required_names(state)
     if name is None and len(names) > 1:
@@ -68,4 +104,6 @@ def find_task(state: State, name: str | None) -> int:
 def find_tasks(state: State, asked: str | Sequence[str] | None) -> list[int | None]:
     """The tasks that each text is asked about. None stands for whichever it looks like."""
     known, names = _required_names(state), [asked] if isinstance(asked, str) else list(asked or ())
+    if not names:
+        require_routable(state)
     return [find_task(state, name) for name in dict.fromkeys(known if ALL_TASKS in names else names)] or [None]

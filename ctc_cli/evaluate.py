@@ -1,7 +1,7 @@
 """`ctc eval`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from rich.table import Table
 
@@ -29,6 +29,9 @@ def evaluate(
     sheet: flags.Sheet = None,
     multi_label: flags.MultiLabel = None,
     backbone: flags.MovedBackbone = None,
+    query_encoder: Annotated[
+        str | None, flags.option("Where slm's query encoder is, if it has moved.", "NAME_OR_DIR", panel="Machine")
+    ] = None,
     device: flags.Device = None,
 ) -> None:
     """Score one task on a labelled file, class by class."""
@@ -37,7 +40,9 @@ def evaluate(
 
     reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
     with show_progress() as listener:
-        loaded = ctc.load(model, backbone=backbone, device=device or "auto", on_event=listener)
+        loaded = ctc.load(
+            model, backbone=backbone, query_encoder=query_encoder, device=device or "auto", on_event=listener
+        )
         evaluation = ctc.evaluate(loaded, flags.source(file), task=task, reading=reading, on_event=listener)
     if json:
         print_json(evaluation)

@@ -12,8 +12,7 @@ from ctc.events import Listener, Notice, ignore
 from ctc.model.learning import without_task
 from ctc.model.model import Model
 from ctc.state import State, count_parameters
-from ctc.store.files import sole_writer
-from ctc.store.folder import read_state, save_state
+from ctc.store.folder import read_state, save_state, writing
 from ctc.store.manifest import read_manifest
 
 
@@ -42,8 +41,8 @@ def forget(model: Model | str | PathLike[str], task: str, *, on_event: Listener 
 def _in_folder(folder: Path, task: str) -> State:
     # Before the lock, which would make the folder.
     require_installed(read_manifest(folder).plugins, str(folder))
-    with sole_writer(folder):
+    with writing(folder):
         manifest, state = read_state(folder, torch.device("cpu"))
         state = without_task(manifest.settings, state, task)
-        save_state(folder, manifest.settings, manifest.fingerprint, state, None, manifest.plugins)
+        save_state(folder, manifest.settings, manifest.fingerprint, state, None, manifest.plugins, manifest.pins)
     return state

@@ -9,6 +9,7 @@ import torch
 
 from ctc.core.escaping import printable, shorten
 from ctc.core.units import size
+from ctc.model.damage import require_whole
 from ctc.model.model import Model
 from ctc.state import count_bytes, kept_examples
 from ctc.store.folder import read_state
@@ -43,12 +44,13 @@ class ModelInfo:
 
 
 def info(model: Model | str | PathLike[str]) -> ModelInfo:
-    """The model's method, backbone and tasks. Of a folder, every file is checked, so this also shows it to be whole."""
+    """The model's method, backbone and tasks. Every file is checked, and damage to any raises `CtcError`."""
     if isinstance(model, Model):
         settings, fingerprint, state = model.settings, model.network.backbone.fingerprint, model.state
     else:
         manifest, state = read_state(Path(model), torch.device("cpu"))
         settings, fingerprint = manifest.settings, manifest.fingerprint
+    require_whole(settings, state)
     tasks = tuple(
         TaskInfo(
             name=each.task.name,

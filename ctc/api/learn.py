@@ -28,8 +28,7 @@ from ctc.model.options import sizes, with_options
 from ctc.model.plan import resolve, text_length
 from ctc.spec import MODEL_SETTINGS, Settings, located
 from ctc.state import State, kept_examples, task_names
-from ctc.store.files import sole_writer
-from ctc.store.folder import holds_model, opener, read_state, require_same_backbone, save_model
+from ctc.store.folder import QUERY_ENCODER, holds_model, opener, read_state, require_same_backbone, save_model, writing
 from ctc.training.context import Labelled, TrainingContext
 
 # Several times quicker than BERT-base.
@@ -120,14 +119,10 @@ def learn(
 
 def _in_folder(folder: Path, request: _Request, given: Mapping[str, Any]) -> LearnReport:
     device = choose_device(parse(Settings, given).device)
-    holds_model(folder)  # Refuses a folder of other files, before the lock would add one to it.
-    with sole_writer(folder):
+    with writing(folder):
         manifest, state = read_state(folder, device) if holds_model(folder) else (None, State())
-        checkpoints, chosen = (
-            opener(folder, manifest),
-            _settings(folder, manifest.settings if manifest else None, given),
-        )
-        before, splits = _prepare(folder, chosen, state, request, checkpoints)
+        chosen = _settings(folder, manifest.settings if manifest else None, given, movable=[QUERY_ENCODER])
+        before, splits = _prepare(folder, chosen, state, request, opener(folder, manifest, chosen))
         if manifest:
             require_same_backbone(folder, manifest, before.network.backbone)
         context = _begin(before, splits, request)
@@ -153,7 +148,9 @@ def _in_memory(model: Model, request: _Request, given: Mapping[str, Any]) -> tup
     return after, _report(before, after, context, splits, request)
 
 
-def _settings(where: Path | str, stored: Settings | None, given: Mapping[str, Any]) -> Settings:
+def _settings(
+    where: Path | str, stored: Settings | None, given: Mapping[str, Any], movable: Sequence[str] = ()
+) -> Settings:
     """The settings for one more task. Raises `CtcError` if they contradict what all tasks have in common."""
     if stored is None:
         return with_options(parse(Settings, {"backbone": DEFAULT_BACKBONE, **given}))
@@ -161,7 +158,7 @@ def _settings(where: Path | str, stored: Settings | None, given: Mapping[str, An
     _require_unchanged(where, fixed, given)
     options = {**stored.options, **given.get("options", {})}
     chosen = with_options(parse(Settings, {"backbone": stored.backbone, **given, **fixed, "options": options}))
-    _require_unchanged(where, stored.options, chosen.options)
+    _require_unchanged(where, {k: v for k, v in stored.options.items() if k not in movable}, chosen.options)
     return chosen
 
 

@@ -24,10 +24,9 @@ from ctc.model.plan import recorded, resolve, text_length
 from ctc.model.router import points, route
 from ctc.spec import ContinualRun
 from ctc.state import State, stored_bytes
-from ctc.store.files import sole_writer
-from ctc.store.folder import opener, read_state, require_same_backbone, save_model
+from ctc.store.folder import opener, read_state, require_same_backbone, save_model, writing
 from ctc.store.results import RunResult, TaskReport, WithoutNames, library_versions
-from ctc.store.resuming import begun_run, require_same_data, require_same_spec
+from ctc.store.resuming import begun_run, require_same_data, require_same_spec, require_undamaged
 
 # By task, the logits of its test rows under the model as it stands. A resumed run starts with none.
 _Tested = Mapping[int, Float[Tensor, "_rows _classes"]]
@@ -42,7 +41,7 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
     folder, spec = None if out is None else Path(out), with_benchmark_sizes(spec)
     sources, begun = named_tasks(spec), begun_run(folder) if folder else None
     choose_device(spec.device)
-    plan = resolve(spec, opener(folder or Path(), begun))
+    plan = resolve(spec, opener(folder or Path(), begun, spec))
     for caveat in plan.caveats:
         on_event(caveat)
     if folder and begun and begun.run:
@@ -51,7 +50,7 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
     for index, splits in enumerate(tasks):
         text_length(plan, splits.task, index)
 
-    with sole_writer(folder) if folder else nullcontext():
+    with writing(folder) if folder else nullcontext():
         on_event(Progress("loading the backbone", 0, 1))
         model = open_model(spec, plan, State(), on_event)
         versions, hardware = library_versions(plan.plugins.values()), describe(model.network.runtime)
@@ -80,7 +79,8 @@ def _resumed(
     assert manifest.run
     require_same_spec(folder, manifest.run.spec, fresh.spec)
     require_same_backbone(folder, manifest, model.network.backbone)
-    require_same_data(folder, manifest.run, tasks)
+    require_same_data(folder, manifest, tasks)
+    require_undamaged(folder, state)
     notify(Notice(f"Resuming {folder}: {len(state.tasks)} of {len(tasks)} tasks are done."))
     if (manifest.run.versions, manifest.run.hardware) != (fresh.versions, fresh.hardware):
         notify(Notice("The run began with other libraries or hardware, which its result names.", warning=True))
@@ -117,6 +117,7 @@ def _advance(
         stored_bytes=stored_bytes(model.state),
         losses=tuple(round(loss, 4) for epoch in epochs for loss in epoch.losses),
         validation_scores=tuple(round(epoch.score, 2) for epoch in epochs if epoch.score is not None),
+        labels=splits.task.labels,
     )
     return (
         model,

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from ctc.errors import CtcError
 from ctc.model.model import Model
-from ctc.store.files import sole_writer
-from ctc.store.folder import holds_model, save_model
+from ctc.store.folder import holds_model, save_model, writing
 
 
 def save(model: Model, folder: str | PathLike[str], *, replace: bool = False) -> None:
@@ -14,8 +13,7 @@ def save(model: Model, folder: str | PathLike[str], *, replace: bool = False) ->
     if not isinstance(model, Model):
         raise CtcError("ctc.save takes a model in memory, and then the folder. A model in a folder is saved already.")
     path = Path(folder)
-    holds_model(path)  # Refuses a folder of other files, before the lock would add one to it.
-    with sole_writer(path):
+    with writing(path):
         if holds_model(path) and not replace:
             raise CtcError(f"{path} holds a model already. Pass replace=True, or choose another folder.")
         save_model(path, model)

@@ -1,9 +1,13 @@
 """Checkpoints, opened in two steps: what is cheap to know, then the weights."""
 
 import inspect
+import json
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -18,6 +22,16 @@ from ctc.errors import CtcError, first_line
 from ctc.spec import located
 
 _EXAMPLES = "such as bert-base-uncased, roberta-base or sentence-transformers/all-MiniLM-L6-v2"
+# Saved models hold a digest of this pair's ids, so it never changes. Odd spaces and special tokens are left out, as
+# versions of transformers disagree on them.
+_PROBE = ("The Café's 2 naïve owners paid $1,234.50, unbelievably!", "Привет, 世界: is THIS re-tokenised?")
+
+
+@dataclass(frozen=True)
+class Weights:
+    model: Module
+    has_word_head: bool
+    fingerprint: str
 
 
 @dataclass(frozen=True)
@@ -26,6 +40,11 @@ class Checkpoint:
     config: Config
     tokenizer: Any
     adapter: Adapter
+    tokenizer_fingerprint: str
+    # The Hub's commit. A folder has none.
+    revision: str | None = None
+    # Only where they had to be read to tell this checkpoint from another.
+    weights: Weights | None = None
 
     @property
     def depth(self) -> int:
@@ -45,46 +64,32 @@ class Backbone:
     fingerprint: str
 
 
-def open_checkpoint(name: str, adapters: Mapping[str, Adapter] = ADAPTERS) -> Checkpoint:
-    """The config, tokenizer and adapter of a Hub name or a folder. No weights are read."""
-    from transformers import AutoConfig, AutoTokenizer
+def open_checkpoint(name: str, adapters: Mapping[str, Adapter] = ADAPTERS, revision: str | None = None) -> Checkpoint:
+    """The config, tokenizer and adapter of a folder, or of a Hub name's `revision` or latest. No weights are read."""
+    return _open(name, name, revision or _latest_revision(name), adapters)
 
-    try:
-        with quiet_transformers():
-            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-            _require_encoder(name, config)
-            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except CtcError:
-        raise
-    except Exception as error:  # Loaders and Hub clients share no base class.
-        raise _unloadable(name, error) from error
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise CtcError(f"Backbone '{name}' has no vocabulary. Save its tokenizer in the same folder.")
-    return Checkpoint(located(name), config, tokenizer, adapters.get(config.model_type, GENERIC))
+
+def open_cached(name: str, revision: str, adapters: Mapping[str, Adapter] = ADAPTERS) -> Checkpoint:
+    """The same from the cache alone, with no request to the Hub."""
+    return _open(name, str(_snapshots(name) / revision), revision, adapters)
+
+
+def cached_revisions(name: str) -> list[str]:
+    """The revisions of a Hub name that the cache holds, the last fetched first."""
+    found = sorted(_snapshots(name).glob("*/config.json"), key=lambda path: path.lstat().st_mtime, reverse=True)
+    return [path.parent.name for path in found if _is_revision(path.parent.name)]
+
+
+def with_weights(checkpoint: Checkpoint, *, download: bool) -> Checkpoint:
+    """The checkpoint with its weights read, so that `load_backbone` need not read them again."""
+    return replace(checkpoint, weights=_weights(checkpoint, download=download))
 
 
 def load_backbone(checkpoint: Checkpoint, device: torch.device) -> Backbone:
     """The frozen weights, on `device`."""
-    from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModel, AutoModelForMaskedLM
-
-    has_head = type(checkpoint.config) in MODEL_FOR_MASKED_LM_MAPPING
-    try:
-        # Missing weights are drawn at random, which must not move the caller's random state.
-        with quiet_transformers(), torch.random.fork_rng(devices=[]):
-            model, report = (AutoModelForMaskedLM if has_head else AutoModel).from_pretrained(
-                checkpoint.name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
-            )
-    except Exception as error:
-        raise _unloadable(checkpoint.name, error) from error
-    encoder, missing = model.base_model, [key for key in report["missing_keys"] if "pooler" not in key]
-    lacking = sorted(key for key in missing if not has_head or key.startswith(f"{model.base_model_prefix}."))
-    if lacking:
-        raise CtcError(f"Backbone '{checkpoint.name}' lacks weights such as {lacking[0]}. Download it again.")
-    if "inputs_embeds" not in inspect.signature(encoder.forward).parameters:
-        raise CtcError(f"Backbone '{checkpoint.name}' cannot take prompts. Use a text encoder, {_EXAMPLES}.")
-    fingerprint = _fingerprint(encoder)
-    model.requires_grad_(False).eval().to(device)
-    return Backbone(checkpoint, encoder, model if has_head and not missing else None, fingerprint)
+    weights = checkpoint.weights or _weights(checkpoint)
+    model = weights.model.requires_grad_(False).eval().to(device)
+    return Backbone(checkpoint, model.base_model, model if weights.has_word_head else None, weights.fingerprint)
 
 
 def word_logits(word_model: Module, states: Float[Tensor, "rows dim"]) -> Float[Tensor, "rows vocabulary"]:
@@ -96,6 +101,81 @@ def word_logits(word_model: Module, states: Float[Tensor, "rows dim"]) -> Float[
 
     with word_model.base_model.register_forward_hook(substitute):
         return word_model(input_ids=torch.zeros(1, 1, dtype=torch.long, device=states.device)).logits[0]
+
+
+def _snapshots(name: str) -> Path:
+    """Where the Hub's cache keeps a folder for each revision. Given such a folder, transformers makes no request."""
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE, "--".join(["models", *name.split("/")]), "snapshots")
+
+
+def _is_revision(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{40}", text))
+
+
+def _latest_revision(name: str) -> str | None:
+    from transformers.utils import cached_file
+
+    if Path(name).is_dir():
+        return None
+    try:
+        with quiet_transformers():
+            snapshot = Path(cached_file(name, "config.json") or "").parent.name
+    except Exception as error:
+        raise _unloadable(name, error) from error
+    return snapshot if _is_revision(snapshot) else None
+
+
+def _open(name: str, source: str, revision: str | None, adapters: Mapping[str, Adapter]) -> Checkpoint:
+    from transformers import AutoConfig, AutoTokenizer
+
+    try:
+        with quiet_transformers():
+            config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
+            _require_encoder(name, config)
+            tokenizer = AutoTokenizer.from_pretrained(source, revision=revision, trust_remote_code=False)
+            if len(tokenizer) <= len(tokenizer.all_special_ids):
+                raise CtcError(f"Backbone '{name}' has no vocabulary. Save its tokenizer in the same folder.")
+            fingerprint = _tokenizer_fingerprint(tokenizer)
+    except CtcError:
+        raise
+    except Exception as error:  # Loaders and Hub clients share no base class.
+        raise _unloadable(name, error) from error
+    adapter = adapters.get(config.model_type, GENERIC)
+    return Checkpoint(located(name), config, tokenizer, adapter, fingerprint, revision)
+
+
+def _weights(checkpoint: Checkpoint, *, download: bool = True) -> Weights:
+    if checkpoint.revision and (snapshot := _snapshots(checkpoint.name) / checkpoint.revision).is_dir():
+        with suppress(CtcError) if download else nullcontext():
+            return _read_weights(checkpoint, str(snapshot))
+    return _read_weights(checkpoint, checkpoint.name)
+
+
+def _read_weights(checkpoint: Checkpoint, source: str) -> Weights:
+    from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModel, AutoModelForMaskedLM
+
+    has_head = type(checkpoint.config) in MODEL_FOR_MASKED_LM_MAPPING
+    try:
+        # Missing weights are drawn at random, which must not move the caller's random state.
+        with quiet_transformers(), torch.random.fork_rng(devices=[]):
+            model, report = (AutoModelForMaskedLM if has_head else AutoModel).from_pretrained(
+                source,
+                revision=checkpoint.revision,
+                dtype=torch.float32,
+                output_loading_info=True,
+                trust_remote_code=False,
+            )
+    except Exception as error:
+        raise _unloadable(checkpoint.name, error) from error
+    encoder, missing = model.base_model, [key for key in report["missing_keys"] if "pooler" not in key]
+    lacking = sorted(key for key in missing if not has_head or key.startswith(f"{model.base_model_prefix}."))
+    if lacking:
+        raise CtcError(f"Backbone '{checkpoint.name}' lacks weights such as {lacking[0]}. Download it again.")
+    if "inputs_embeds" not in inspect.signature(encoder.forward).parameters:
+        raise CtcError(f"Backbone '{checkpoint.name}' cannot take prompts. Use a text encoder, {_EXAMPLES}.")
+    return Weights(model, has_head and not missing, _fingerprint(encoder))
 
 
 def _require_encoder(name: str, config: Config) -> None:
@@ -113,6 +193,12 @@ def _unloadable(name: str, error: Exception) -> CtcError:
         f"Cannot load backbone '{name}' ({first_line(error)}). Check the name and the connection, "
         "or give a folder written by save_pretrained."
     )
+
+
+def _tokenizer_fingerprint(tokenizer: Any) -> str:
+    """A digest of what the tokenizer does, blind to its class and files, which change between versions."""
+    facts = [sorted(tokenizer.get_vocab().items()), tokenizer(*_PROBE)["input_ids"], tokenizer.mask_token_id]
+    return sha256(json.dumps(facts).encode()).hexdigest()
 
 
 def _fingerprint(encoder: Module) -> str:

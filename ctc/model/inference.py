@@ -13,6 +13,7 @@ from ctc.encoder.corpus import Corpus, build_corpus, subset, with_cache
 from ctc.events import Listener, ignore
 from ctc.heads.linear import head_of
 from ctc.methods.method import PromptMethod
+from ctc.model.damage import intact_part
 from ctc.model.model import Model
 from ctc.prompts.bank import stored_prompt
 from ctc.state import LearnedTask
@@ -45,9 +46,9 @@ def corpus_logits(
     model: Model, task: int, rows: Sequence[Row], corpus: Corpus, notify: Listener
 ) -> Float[Tensor, "rows classes"]:
     """The same, for one task's rows that are encoded already."""
-    plan = model.plan
-    context = EvaluationContext(model.network, task, rows, corpus, plan.task_known, plan.loss, notify)
-    return plan.method.score(plan.options, context, model.state)
+    plan, (state, index) = model.plan, intact_part(model.state, task)
+    context = EvaluationContext(model.network, index, rows, corpus, plan.task_known, plan.loss, notify)
+    return plan.method.score(plan.options, context, state)
 
 
 def own_classes(model: Model, task: int, logits: Float[Tensor, "rows competing"]) -> Float[Tensor, "rows classes"]:

@@ -11,11 +11,12 @@ from ctc.events import Listener, Notice, ignore
 from ctc.heads.gaussian import gaussian_tensors
 from ctc.methods import METHODS
 from ctc.methods.method import PromptMethod
+from ctc.model.damage import require_whole, with_refusals
 from ctc.model.model import Model
 from ctc.model.plan import as_read, schedule, text_length
 from ctc.model.router import learn_gaussian
 from ctc.spec import Settings
-from ctc.state import LearnedTask, State, find_task, kept_examples, task_names
+from ctc.state import LearnedTask, State, kept_examples, place_of, task_names
 from ctc.training.context import Labelled, TrainingContext
 
 
@@ -26,6 +27,7 @@ def learn_task(model: Model, splits: Splits, notify: Listener = ignore) -> Model
 
 def training_context(model: Model, splits: Splits, notify: Listener = ignore) -> TrainingContext:
     """The splits encoded as the model's next task, with the schedule that their size calls for."""
+    require_whole(model.settings, model.state, "A damaged model cannot learn. ")
     network, plan = model.network, model.plan
     task, length = as_read(plan, splits.task), text_length(plan, splits.task, len(model.state.tasks))
     if length < plan.max_length:
@@ -61,7 +63,7 @@ def learn_from(model: Model, context: TrainingContext) -> Model:
 
 def without_task(settings: Settings, state: State, name: str) -> State:
     """The state less one task. Raises `CtcError` if later tasks are built on it."""
-    index = find_task(state, name)
+    index = place_of(state, name)
     later = task_names(state)[index + 1 :]
     if later and METHODS[settings.method].builds_on_earlier:
         raise CtcError(
@@ -69,4 +71,4 @@ def without_task(settings: Settings, state: State, name: str) -> State:
             "so it cannot be removed. Forget those first, the newest first."
         )
     tasks = state.tasks[:index] + state.tasks[index + 1 :]
-    return State(state.shared, tasks) if tasks else State()
+    return with_refusals(settings, State(state.shared, tasks)) if tasks else State()

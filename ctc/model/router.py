@@ -14,7 +14,7 @@ from ctc.encoder.network import Network
 from ctc.events import Listener, Notice, ignore
 from ctc.heads.gaussian import Gaussian, Points, covariance, fit_gaussian, gaussian_of, typicality
 from ctc.heads.linear import Head, logits
-from ctc.state import State
+from ctc.state import State, require_routable
 from ctc.training.context import TrainingContext, stream
 
 SAMPLE_ROWS = 256
@@ -53,6 +53,7 @@ def build_router(gaussians: Sequence[Gaussian]) -> Router:
 
 
 def router_of(state: State) -> Router:
+    require_routable(state)
     return build_router([gaussian_of(learned.tensors) for learned in state.tasks])
 
 

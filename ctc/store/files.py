@@ -14,16 +14,28 @@ PARTIAL = ".partial"
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(path.name + PARTIAL)
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        stage(path, content)
+        commit(path)
     finally:
-        partial.unlink(missing_ok=True)
+        _staged(path).unlink(missing_ok=True)
+
+
+def stage(path: Path, content: bytes) -> None:
+    """Write the content to the disk beside `path`, for `commit` to put in its place."""
+    with _staged(path).open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def commit(path: Path) -> None:
+    _staged(path).replace(path)
     _sync_folder(path.parent)
+
+
+def _staged(path: Path) -> Path:
+    return path.with_name(path.name + PARTIAL)
 
 
 def _sync_folder(folder: Path) -> None:

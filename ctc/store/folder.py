@@ -1,9 +1,8 @@
 """Save and load a model. Tensor files are written first and never change; the manifest's rename commits."""
 
-import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
@@ -12,22 +11,27 @@ import safetensors.torch
 import torch
 
 from ctc.backbones import ADAPTERS
-from ctc.backbones.loading import Backbone, open_checkpoint
+from ctc.backbones.loading import Backbone, Checkpoint, open_checkpoint
 from ctc.core.registry import Plugins, require_installed
 from ctc.core.validation import field_names
 from ctc.encoder.runtime import choose_device
 from ctc.errors import CtcError
-from ctc.events import Listener, ignore
+from ctc.events import Listener, Notice, ignore
+from ctc.methods.full.slm import trained_fingerprint
 from ctc.methods.method import Open
+from ctc.model.damage import remedy, require_whole, with_refusals
 from ctc.model.model import Model, open_model
 from ctc.model.plan import resolve
-from ctc.spec import RUNTIME_SETTINGS, Settings
-from ctc.state import LearnedTask, State, Tensors
-from ctc.store.files import LOCK, PARTIAL, write_atomically
-from ctc.store.manifest import MANIFEST, Manifest, TaskEntry, encode_manifest, read_manifest
+from ctc.spec import RUNTIME_SETTINGS, Settings, located
+from ctc.state import Damage, LearnedTask, State, Tensors, damage_report, damaged
+from ctc.store.files import PARTIAL, sole_writer
+from ctc.store.journal import STAGED, TENSOR_FILE, named_in, tidy, transact, uncommitted
+from ctc.store.manifest import MANIFEST, Manifest, Pin, TaskEntry, read_manifest, tensor_path
+from ctc.store.pins import open_pinned, pin_of, require_pinned
 from ctc.store.results import RunResult
 
-_TENSOR_FILE = re.compile(rf"([0-9a-f]{{64}})\.safetensors({re.escape(PARTIAL)})?")
+# The option of slm that says where its second checkpoint is.
+QUERY_ENCODER = "query_encoder"
 
 
 def holds_model(folder: Path) -> bool:
@@ -37,60 +41,111 @@ def holds_model(folder: Path) -> bool:
     if folder.exists() and not folder.is_dir():
         raise CtcError(f"{folder} is a file, and a model is a folder. Choose another path.")
     names = [path.name for path in folder.iterdir()] if folder.exists() else []
-    foreign = [n for n in names if n not in (LOCK, MANIFEST + PARTIAL) and not _TENSOR_FILE.fullmatch(n)]
-    if any(not name.startswith(".") for name in foreign):
+    foreign = [n for n in names if n != STAGED and not n.startswith(".") and not TENSOR_FILE.fullmatch(n)]
+    tensors = {n for n in names if TENSOR_FILE.fullmatch(n) and not n.endswith(PARTIAL)}
+    stray = tensors - {tensor_path(folder, digest).name for digest in uncommitted(folder)}
+    if (folder / MANIFEST).exists():  # Another writer has just made it.
+        return True
+    if foreign:
         raise CtcError(f"{folder} holds other files ({max(foreign)}) and no model. Choose a new or empty folder.")
+    if stray:
+        raise CtcError(
+            f"{folder} holds tensor files ({max(stray)}) but no {MANIFEST}. "
+            f"Put its {MANIFEST} back, or choose a new or empty folder."
+        )
     return False
 
 
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Be the only writer of a model's folder, once what a killed writer left there has been cleared away."""
+    holds_model(folder)  # Refuses a folder of other files, before the lock would add one to it.
+    with sole_writer(folder):
+        tidy(folder)
+        yield
+
+
 def save_model(folder: Path, model: Model, run: RunResult | None = None) -> None:
-    """Replace what the folder holds with the model. The caller holds `sole_writer`."""
+    """Replace the folder's model with this one. The caller is `writing`."""
     kept = [name for name in field_names(Settings) if name not in RUNTIME_SETTINGS]
     settings = Settings(**{name: getattr(model.settings, name) for name in kept})
-    save_state(folder, settings, model.network.backbone.fingerprint, model.state, run, model.plan.plugins)
+    pins = tuple(map(pin_of, (model.network.backbone, *model.network.others)))
+    save_state(folder, settings, pins[0].weights, model.state, run, model.plan.plugins, pins)
 
 
 def save_state(
-    folder: Path, settings: Settings, fingerprint: str, state: State, run: RunResult | None, plugins: Plugins
+    folder: Path,
+    settings: Settings,
+    fingerprint: str,
+    state: State,
+    run: RunResult | None,
+    plugins: Plugins,
+    pins: tuple[Pin, ...] = (),
 ) -> None:
+    """The same without a backbone. A damaged task keeps its entry and its file, so only its own folder can take it."""
+    if any(each.damage and each.damage.digest not in named_in(folder) for each in state.tasks):
+        require_whole(settings, state, "A damaged model cannot be saved. ")
+    contents: dict[str, bytes] = {}
+
+    def digest_of(tensors: Tensors) -> str:
+        content = safetensors.torch.save({name: t.detach().cpu().contiguous() for name, t in tensors.items()})
+        contents[digest := sha256(content).hexdigest()] = content
+        return digest
+
+    entries = tuple(
+        TaskEntry(e.task, e.max_length, e.trained_parameters, e.damage.digest if e.damage else digest_of(e.tensors))
+        for e in state.tasks
+    )
+    manifest = Manifest(settings, fingerprint, digest_of(state.shared), entries, run, plugins, pins)
     try:
-        entries = tuple(
-            TaskEntry(each.task, each.max_length, each.trained_parameters, _write_tensors(folder, each.tensors))
-            for each in state.tasks
-        )
-        manifest = Manifest(settings, fingerprint, _write_tensors(folder, state.shared), entries, run, plugins)
-        write_atomically(folder / MANIFEST, encode_manifest(manifest))
+        transact(folder, manifest, contents)
     except OSError as error:
         raise CtcError(
             f"Cannot save to {folder} ({error.strerror}). What it held is unchanged. Make room, and try again."
         ) from None
-    _remove_unused(folder, manifest)
 
 
 def read_state(folder: Path, device: torch.device) -> tuple[Manifest, State]:
-    """The manifest and its tensors, checked. If a writer removes a file meanwhile, its newer model is read."""
+    """The manifest and its tensors, checked. If a writer removes a file meanwhile, its newer model is read.
+
+    A task whose file is damaged is marked so. Damage to the manifest or the shared file raises `CtcError`.
+    """
     while True:
         manifest = read_manifest(folder)
-        try:
-            tasks = tuple(
-                LearnedTask(e.task, e.max_length, _read_tensors(folder, e.tensors, device), e.trained_parameters)
-                for e in manifest.tasks
-            )
-            return manifest, State(_read_tensors(folder, manifest.shared, device), tasks)
-        except OSError as error:
-            if read_manifest(folder) == manifest:
-                raise CtcError(f"Cannot read {error.filename} ({error.strerror}). Restore it from a copy.") from None
+        shared = _read_tensors(folder, manifest.shared, device)
+        tasks = tuple(_read_task(folder, entry, device) for entry in manifest.tasks)
+        if not isinstance(shared, Damage) and not any(each.damage for each in tasks):
+            return manifest, State(shared, tasks)
+        if read_manifest(folder) != manifest:
+            continue
+        if isinstance(shared, Damage):
+            raise CtcError(f"What all tasks share is damaged: {shared.problem}. Restore the file from a copy.")
+        require_installed(manifest.plugins, str(folder))  # Only the method knows which tasks need the damaged one.
+        return manifest, with_refusals(manifest.settings, State(shared, tasks))
 
 
 def load(
-    model: str | PathLike[str], *, backbone: str | None = None, device: str = "auto", on_event: Listener = ignore
+    model: str | PathLike[str],
+    *,
+    backbone: str | None = None,
+    query_encoder: str | None = None,
+    device: str = "auto",
+    on_event: Listener = ignore,
 ) -> Model:
-    """Open a model folder and its backbone. `backbone` says where that now is, if it has moved."""
+    """Open a model folder and its backbone. `backbone`, and `query_encoder` for slm, say where those have moved to.
+
+    A damaged task gives a warning, and leaves the tasks that do not need it usable by name.
+    """
     folder = Path(model)
     manifest, state = read_state(folder, choose_device(device))
-    settings = replace(manifest.settings, backbone=backbone or manifest.settings.backbone, device=device)
-    loaded = open_model(settings, resolve(settings, opener(folder, manifest)), state, on_event)
+    stored, moved = manifest.settings, {QUERY_ENCODER: query_encoder} if query_encoder else {}
+    if moved and QUERY_ENCODER not in stored.options:
+        raise CtcError(f"{folder} uses {stored.method}, which has no query encoder. Leave out --query-encoder.")
+    settings = replace(stored, backbone=backbone or stored.backbone, options={**stored.options, **moved}, device=device)
+    loaded = open_model(settings, resolve(settings, opener(folder, manifest, settings)), state, on_event)
     require_same_backbone(folder, manifest, loaded.network.backbone)
+    if damaged(state):
+        on_event(Notice(f"{damage_report(state)} {remedy(settings, state)}", warning=True))
     return replace(loaded, defaults={"device": device})
 
 
@@ -98,49 +153,59 @@ def as_model(model: Model | str | PathLike[str], notify: Listener) -> Model:
     return model if isinstance(model, Model) else load(model, on_event=notify)
 
 
-def opener(folder: Path, manifest: Manifest | None) -> Open:
-    """How to open the checkpoints of the model in `folder`. Raises `CtcError` if it needs a plug-in that is gone.
+def opener(folder: Path, manifest: Manifest | None, settings: Settings) -> Open:
+    """How to open the checkpoints of the model in `folder`, from where `settings` say that they are now.
 
-    An adapter that was installed after the model was made is not used for it, as it could change the answers.
+    Raises `CtcError` if the model needs a plug-in that is gone. An adapter that was installed after the model was made
+    is not used for it, as it could change the answers.
     """
     if manifest is None:
         return open_checkpoint
     require_installed(manifest.plugins, str(folder))
-    return partial(open_checkpoint, adapters=ADAPTERS.limited_to(manifest.plugins))
+    adapters, others = ADAPTERS.limited_to(manifest.plugins), _other_pins(folder, manifest)
+    pins = {located(str(settings.options.get(QUERY_ENCODER, pin.name))): pin for pin in others}
+
+    def open_one(name: str) -> Checkpoint:
+        if name == settings.backbone:
+            return open_pinned(folder, "backbone", _backbone_pin(manifest), name, adapters)
+        if pin := pins.get(located(name)):
+            return open_pinned(folder, "query encoder", pin, name, adapters)
+        return open_checkpoint(name, adapters)
+
+    return open_one
 
 
 def require_same_backbone(folder: Path, manifest: Manifest, backbone: Backbone) -> None:
-    if backbone.fingerprint != manifest.fingerprint:
-        raise CtcError(
-            f"The weights of backbone '{backbone.checkpoint.name}' are not those that {folder} was trained on "
-            f"(fingerprint {backbone.fingerprint[:12]}, not {manifest.fingerprint[:12]}). "
-            "Point --backbone to a copy of the original."
-        )
+    require_pinned(folder, "backbone", _backbone_pin(manifest), backbone.checkpoint, backbone.fingerprint)
 
 
-def tensor_path(folder: Path, digest: str) -> Path:
-    return folder / f"{digest}.safetensors"
+def _backbone_pin(manifest: Manifest) -> Pin:
+    return manifest.pins[0] if manifest.pins else Pin(manifest.settings.backbone, manifest.fingerprint)
 
 
-def _write_tensors(folder: Path, tensors: Tensors) -> str:
-    content = safetensors.torch.save({name: t.detach().cpu().contiguous() for name, t in tensors.items()})
-    digest = sha256(content).hexdigest()
-    if not (path := tensor_path(folder, digest)).exists() or path.read_bytes() != content:
-        write_atomically(path, content)
-    return digest
+def _other_pins(folder: Path, manifest: Manifest) -> tuple[Pin, ...]:
+    if manifest.pins or manifest.settings.method != "slm":
+        return manifest.pins[1:]
+    # With no pins, the query encoder is known by the fingerprint in any task's file.
+    for entry in manifest.tasks:
+        if tensors := _read_task(folder, entry, torch.device("cpu")).tensors:
+            return (Pin(str(manifest.settings.options[QUERY_ENCODER]), trained_fingerprint(tensors)),)
+    return ()
 
 
-def _read_tensors(folder: Path, digest: str, device: torch.device) -> Tensors:
-    content = tensor_path(folder, digest).read_bytes()
+def _read_task(folder: Path, entry: TaskEntry, device: torch.device) -> LearnedTask:
+    found = _read_tensors(folder, entry.tensors, device)
+    if isinstance(found, Damage):
+        return LearnedTask(entry.task, entry.max_length, {}, entry.trained_parameters, found)
+    return LearnedTask(entry.task, entry.max_length, found, entry.trained_parameters)
+
+
+def _read_tensors(folder: Path, digest: str, device: torch.device) -> Tensors | Damage:
+    path = tensor_path(folder, digest)
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        return Damage(digest, f"{path} cannot be read ({error.strerror})")
     if sha256(content).hexdigest() != digest:
-        raise CtcError(f"{tensor_path(folder, digest)} is damaged: its checksum differs. Restore it from a copy.")
+        return Damage(digest, f"the checksum of {path} differs")
     return {name: tensor.to(device, copy=True) for name, tensor in safetensors.torch.load(content).items()}
-
-
-def _remove_unused(folder: Path, manifest: Manifest) -> None:
-    used = {tensor_path(folder, digest) for digest in (manifest.shared, *(e.tensors for e in manifest.tasks))}
-    # The save has committed. A file that cannot be removed now goes with the next.
-    with suppress(OSError):
-        for path in list(folder.iterdir()):
-            if _TENSOR_FILE.fullmatch(path.name) and path not in used:
-                path.unlink()

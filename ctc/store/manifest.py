@@ -16,11 +16,23 @@ from ctc.errors import CtcError, first_line
 from ctc.spec import Settings
 from ctc.store.results import RunResult
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 
 # A tensor file is named by its SHA-256, so a manifest can never point outside its folder.
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Revision = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A checkpoint that the model was trained on: where it was, and how to know it again."""
+
+    name: str
+    weights: Digest
+    tokenizer: Digest | None = None
+    # The Hub's commit. A folder has none.
+    revision: Revision | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,16 @@ class Manifest:
     run: RunResult | None = None
     # What the model needs of other packages. These are names to check, and never code to import.
     plugins: Plugins = field(default_factory=dict)
+    # The backbone's, then those of the method's other encoders. Formats 1 and 2 have none.
+    pins: tuple[Pin, ...] = ()
+
+
+def digests(manifest: Manifest) -> frozenset[str]:
+    return frozenset({manifest.shared, *(entry.tensors for entry in manifest.tasks)})
+
+
+def tensor_path(folder: Path, digest: str) -> Path:
+    return folder / f"{digest}.safetensors"
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
@@ -70,7 +92,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def _from_format_1(body: Mapping[str, Any]) -> dict[str, Any]:
-    """The body as format 2 has it. Every method of format 1 was told the task."""
+    """The body as later formats have it. Every method of format 1 was told the task."""
     run = body["run"] and {**body["run"], "spec": {**body["run"]["spec"], "task_known": True}}
     return {**body, "settings": {**body["settings"], "task_known": True}, "run": run}
 

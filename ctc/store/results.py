@@ -32,6 +32,8 @@ class TaskReport:
     # The training loss at even steps, and the validation score after each epoch if epochs were chosen by it.
     losses: tuple[float, ...] = ()
     validation_scores: tuple[float, ...] = ()
+    # The digest sees labels only as numbers. Empty in results of formats 1 and 2.
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

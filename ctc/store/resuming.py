@@ -7,9 +7,9 @@ from ctc.core.validation import to_plain
 from ctc.data.task import Splits, digest
 from ctc.errors import CtcError
 from ctc.spec import RUNTIME_SETTINGS, ContinualRun
+from ctc.state import State, damage_report, damaged
 from ctc.store.folder import holds_model
 from ctc.store.manifest import Manifest, read_manifest
-from ctc.store.results import RunResult
 
 _FIX = "Choose another --out, or delete the folder to start again."
 
@@ -32,7 +32,14 @@ def require_same_spec(folder: Path, saved: ContinualRun, asked: ContinualRun) ->
         raise CtcError(f"{folder} holds a different run: its {changes}. {_FIX}")
 
 
-def require_same_data(folder: Path, saved: RunResult, tasks: Sequence[Splits]) -> None:
-    for report, splits in zip(saved.reports, tasks, strict=False):
-        if report.data_digest != digest(splits):
+def require_same_data(folder: Path, saved: Manifest, tasks: Sequence[Splits]) -> None:
+    assert saved.run
+    for report, entry, splits in zip(saved.run.reports, saved.tasks, tasks, strict=False):
+        # The digest sees labels only as numbers.
+        if (report.data_digest, entry.task.labels) != (digest(splits), splits.task.labels):
             raise CtcError(f"{folder} holds a different run: the rows of '{report.name}' have changed. {_FIX}")
+
+
+def require_undamaged(folder: Path, state: State) -> None:
+    if damaged(state):
+        raise CtcError(f"The run in {folder} cannot resume. {damage_report(state)} {_FIX}")

@@ -13,6 +13,7 @@ from ctc.events import Notice, Progress, TaskStarted
 from ctc.model.inference import task_logits
 from ctc.store.folder import load
 from ctc.store.manifest import MANIFEST, read_manifest
+from tests.tiny import toy_rows, write_csv
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -104,12 +105,20 @@ def test_a_run_does_not_resume_on_changed_data(spec, tmp_path, monkeypatch):
         ctc.run(spec, out=tmp_path)
 
 
+def test_a_run_does_not_resume_on_a_renamed_label(spec, tmp_path):
+    spec = replace(spec, tasks=(str(write_csv(tmp_path / "things.csv", toy_rows())),))
+    ctc.run(spec, out=tmp_path / "out")
+    write_csv(tmp_path / "things.csv", [(text, label.replace("tools", "utensils")) for text, label in toy_rows()])
+    with pytest.raises(ctc.CtcError, match="rows of 'things' have changed"):
+        ctc.run(spec, out=tmp_path / "out")
+
+
 def test_a_run_begun_in_format_1_resumes(spec, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         ctc.run(spec, out=tmp_path, on_event=interrupt_at(1))
     body = json.loads((tmp_path / MANIFEST).read_text()) | {"format": 1}
-    del body["checksum"], body["settings"]["task_known"], body["run"]["spec"]["task_known"]
-    for name in ("stored_bytes", "losses", "validation_scores"):
+    del body["checksum"], body["pins"], body["settings"]["task_known"], body["run"]["spec"]["task_known"]
+    for name in ("stored_bytes", "losses", "validation_scores", "labels"):
         del body["run"]["reports"][0][name]
     checksum = sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
     (tmp_path / MANIFEST).write_text(json.dumps(body | {"checksum": checksum}))

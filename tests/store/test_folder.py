@@ -150,9 +150,24 @@ def test_every_damaged_or_missing_file_is_refused_by_name(model):
         path.write_bytes(whole)
 
 
+def test_a_model_that_has_lost_its_manifest_is_refused_and_kept(model, quick, tmp_path):
+    (model / MANIFEST).rename(tmp_path / MANIFEST)
+    with pytest.raises(CtcError, match=r"Put its manifest\.json back"):
+        ctc.learn(model, toy_rows(), name="new", settings=quick)
+    (tmp_path / MANIFEST).rename(model / MANIFEST)
+    assert len(ctc.info(model).tasks) == 2
+
+
+def test_a_tensor_file_that_no_manifest_named_outlives_every_save(model):
+    (dropped := model / f"{'a' * 64}.safetensors").write_bytes(b"mine")
+    ctc.forget(model, "things")
+    ctc.save(ctc.load(model), model, replace=True)
+    assert (dropped.read_bytes(), len([*model.glob("*.safetensors")])) == (b"mine", 3)
+
+
 def test_a_newer_format_is_refused(model):
-    (model / MANIFEST).write_text(json.dumps({"format": 3}))
-    with pytest.raises(CtcError, match=r"format 3.*Upgrade"):
+    (model / MANIFEST).write_text(json.dumps({"format": 4}))
+    with pytest.raises(CtcError, match=r"format 4.*Upgrade"):
         ctc.learn(model, toy_rows(), name="new")
 
 
@@ -161,7 +176,7 @@ def test_a_backbone_may_move_but_not_change(model, checkpoint, tmp_path):
     assert next(ctc.predict(ctc.load(model, backbone=str(moved)), ["apple pear"], task="things")).label == "fruit"
     with pytest.raises(CtcError, match="are not those that"):
         ctc.load(model, backbone=checkpoint(seed=1))
-    with pytest.raises(CtcError, match="are not those that"):
+    with pytest.raises(CtcError, match=r"All tasks of .* use the backbone .* a new folder"):
         ctc.learn(model, toy_rows(), name="new", settings={"backbone": checkpoint(seed=1)})
 
 

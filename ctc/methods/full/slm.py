@@ -64,12 +64,18 @@ def _fingerprint(network: Network) -> UInt8[Tensor, " bytes"]:
     return torch.tensor([*bytes.fromhex(network.others[0].fingerprint)], dtype=torch.uint8)
 
 
+def trained_fingerprint(tensors: Tensors) -> str:
+    """That of the query encoder on which a task's keys were trained."""
+    return bytes(tensors["query_encoder"].tolist()).hex()
+
+
 def queries_of(
     options: Options, network: Network, state: State, rows: Sequence[Row], length: int, notify: Listener
 ) -> Queries:
-    if state.tasks and not torch.equal(state.tasks[0].tensors["query_encoder"].cpu(), _fingerprint(network)):
+    if state.tasks and trained_fingerprint(state.tasks[0].tensors) != network.others[0].fingerprint:
         raise CtcError(
-            f"The weights of '{options.query_encoder}' are not those that the keys were trained on. Restore them."
+            f"The weights of '{options.query_encoder}' are not those that the keys were trained on. "
+            "Restore them, or point --query-encoder to a copy of the original."
         )
     (encoder,) = network.others
     vectors = sentence_vectors(

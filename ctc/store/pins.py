@@ -1,0 +1,69 @@
+"""Find again the very checkpoints that a model was trained on, and refuse any others."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from ctc.backbones.adapter import Adapter
+from ctc.backbones.loading import Backbone, Checkpoint, cached_revisions, open_cached, open_checkpoint, with_weights
+from ctc.errors import CtcError
+from ctc.spec import located
+from ctc.store.manifest import Pin
+
+
+def pin_of(backbone: Backbone) -> Pin:
+    checkpoint = backbone.checkpoint
+    return Pin(checkpoint.name, backbone.fingerprint, checkpoint.tokenizer_fingerprint, checkpoint.revision)
+
+
+def open_pinned(folder: Path, role: str, pin: Pin, name: str, adapters: Mapping[str, Adapter]) -> Checkpoint:
+    """The checkpoint under `name` that the pin describes, from the cache if it is there, or else `CtcError`.
+
+    Weights are read only if nothing else tells: where the name is a new one, or the revision is not the pin's.
+    """
+    refusal = None
+    for checkpoint, download in _candidates(pin, name, adapters):
+        try:
+            if (checkpoint.name, checkpoint.revision) != (located(pin.name), pin.revision):
+                checkpoint = with_weights(checkpoint, download=download)
+            weights = checkpoint.weights.fingerprint if checkpoint.weights else None
+            require_pinned(folder, role, pin, checkpoint, weights)
+        except CtcError as error:
+            refusal = error
+        else:
+            return checkpoint
+    assert refusal
+    raise refusal
+
+
+def require_pinned(folder: Path, role: str, pin: Pin, checkpoint: Checkpoint, weights: str | None) -> None:
+    """Raise `CtcError` unless the tokenizer, and the weights if their fingerprint is given, are the pin's."""
+    name, flag = checkpoint.name, f"--{role.replace(' ', '-')}"
+    if weights and weights != pin.weights:
+        if name != located(pin.name):
+            raise CtcError(
+                f"All tasks of {folder} use the {role} '{pin.name}', and the weights of '{name}' are not those that "
+                f"they were trained on. Keep to the former, or learn into a new folder to use '{name}'."
+            )
+        raise CtcError(
+            f"The weights of {role} '{name}' are not those that {folder} was trained on "
+            f"(fingerprint {weights[:12]}, not {pin.weights[:12]}). Point {flag} to a copy of the original."
+        )
+    if pin.tokenizer not in (None, checkpoint.tokenizer_fingerprint):
+        raise CtcError(
+            f"The tokenizer of {role} '{name}' is not the one that {folder} was trained with, so its answers would "
+            f"change. Point {flag} to a copy of the original, or go back to the transformers that trained it."
+        )
+
+
+def _candidates(pin: Pin, name: str, adapters: Mapping[str, Adapter]) -> Iterator[tuple[Checkpoint, bool]]:
+    """What `name` may stand for, and whether to download its weights. The cache comes before the Hub."""
+    if not Path(name).is_dir():
+        for revision in sorted(cached_revisions(name), key=lambda each: each != pin.revision):
+            with suppress(CtcError):
+                yield open_cached(name, revision, adapters), False
+        # A copy under another name, or a rewritten history, lacks the revision.
+        with suppress(CtcError):
+            if pin.revision:
+                yield open_checkpoint(name, adapters, pin.revision), True
+    yield open_checkpoint(name, adapters), True

@@ -1,0 +1,125 @@
+"""A model finds again the very weights and tokenizer that it was trained on."""
+
+import json
+import shutil
+import tomllib
+from hashlib import sha256
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+import sentencepiece
+from huggingface_hub.utils._http import default_client_factory
+
+import ctc
+from ctc import CtcError
+from ctc.backbones.loading import open_checkpoint
+from ctc.store.manifest import MANIFEST, read_manifest
+from tests.command import invoke
+from tests.store.hub import Hub
+from tests.tiny import small, toy_rows, write_csv
+
+pytestmark = pytest.mark.unchecked
+ROOT = Path(__file__).parents[2]
+NAMES = ("acme/encoder", "acme/queries")
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    huggingface_hub.set_client_factory((mock := Hub()).client)
+    yield mock
+    huggingface_hub.set_client_factory(default_client_factory)
+
+
+@pytest.fixture
+def outdated(hub, checkpoint, quick, tmp_path):
+    """A model on two checkpoints that have since been updated, in the cache too; their commits; and its answer."""
+    folder, settings = tmp_path / "model", quick | {"backbone": NAMES[0]} | small("slm", NAMES[1])
+    commits = [hub.publish(name, checkpoint(seed=seed)) for seed, name in enumerate(NAMES)]
+    ctc.learn(folder, toy_rows(rows=6), name="things", settings=settings)
+    expected = answer(folder)
+    for name in NAMES:
+        hub.publish(name, checkpoint(seed=2))
+    ctc.new_model(settings)
+    hub.requests.clear()
+    return folder, commits, expected
+
+
+def answer(model):
+    return next(ctc.predict(model, ["my apple"], task="things")).probabilities
+
+
+def test_a_model_keeps_to_its_revisions_and_asks_the_hub_only_for_what_the_cache_lacks(outdated, hub, tmp_path):
+    folder, _, expected = outdated
+    assert (answer(folder), hub.requests) == (expected, [])
+    for path in (tmp_path / "cache").glob("*/snapshots/*/model.safetensors"):
+        path.unlink()
+    assert answer(folder) == expected
+    shutil.rmtree(tmp_path / "cache")
+    assert answer(folder) == expected
+
+
+def test_a_model_of_format_2_finds_its_weights_in_the_cache_and_gains_pins(outdated, hub):
+    folder, commits, expected = outdated
+    body = json.loads((folder / MANIFEST).read_text()) | {"format": 2}
+    del body["checksum"], body["pins"]
+    checksum = sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+    (folder / MANIFEST).write_text(json.dumps(body | {"checksum": checksum}))
+    assert answer(folder) == expected
+    ctc.learn(folder, toy_rows(rows=6), name="more", settings={"epochs": 1})
+    ctc.forget(folder, "more")
+    assert ([pin.revision for pin in read_manifest(folder).pins], hub.requests) == (commits, [])
+
+
+def test_a_copy_of_the_backbone_under_another_hub_name_will_do(outdated, hub, checkpoint):
+    folder, _, expected = outdated
+    hub.publish("other/copy", checkpoint(seed=0))
+    assert answer(ctc.load(folder, backbone="other/copy")) == expected
+
+
+@pytest.mark.parametrize("change", ["vocabulary", "case"])
+def test_another_tokenizer_on_the_same_weights_is_refused(checkpoint, quick, tmp_path, change):
+    backbone = shutil.copytree(checkpoint(), tmp_path / "backbone")
+    ctc.learn(tmp_path / "model", toy_rows(rows=6), name="things", settings=quick | {"backbone": str(backbone)})
+    body = json.loads((backbone / "tokenizer.json").read_text())
+    if change == "case":
+        body["normalizer"] = None
+    else:
+        words = body["model"]["vocab"]
+        words["apple"], words["saw"] = words["saw"], words["apple"]
+    (backbone / "tokenizer.json").write_text(json.dumps(body))
+    with pytest.raises(CtcError, match=r"The tokenizer of backbone .* is not the one"):
+        ctc.load(tmp_path / "model")
+
+
+def test_a_tokenizers_fingerprint_is_the_one_that_saved_models_hold():
+    assert open_checkpoint(str(ROOT / "tests/saved/backbone")).tokenizer_fingerprint.startswith("831c12fa8f8746df")
+
+
+def test_a_query_encoder_may_move_but_not_change(capsys, checkpoint, quick, tmp_path):
+    folder, first = tmp_path / "model", shutil.copytree(checkpoint(seed=1), tmp_path / "first")
+    ctc.learn(folder, toy_rows(rows=6), name="things", settings=quick | small("slm", str(first)))
+    expected, moved = answer(folder), str(first.rename(tmp_path / "moved"))
+    assert answer(ctc.load(folder, query_encoder=moved)) == expected
+    file = write_csv(tmp_path / "rows.csv", toy_rows(rows=2))
+    assert invoke(capsys, "eval", folder, file, "--query-encoder", moved).code == 0
+    with pytest.raises(CtcError, match="use the query encoder"):
+        ctc.load(folder, query_encoder=checkpoint(seed=2))
+    ctc.learn(folder, toy_rows(rows=6), name="more", settings={"epochs": 1, "options": {"query_encoder": moved}})
+    assert ctc.load(folder).settings.options["query_encoder"] == moved
+
+
+def test_a_deberta_whose_tokenizer_is_a_sentencepiece_file_opens(checkpoint, tmp_path):
+    required = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert {"sentencepiece", "protobuf"} <= {each.partition(">")[0] for each in required}
+    shutil.copy(f"{checkpoint('deberta-v3')}/config.json", tmp_path)
+    specials = {"pad_id": 0, "bos_id": 1, "eos_id": 2, "unk_id": 3, "pad_piece": "[PAD]", "bos_piece": "[CLS]"}
+    specials |= {"eos_piece": "[SEP]", "unk_piece": "[UNK]"}
+    texts = (text for text, _ in toy_rows())
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=texts, model_prefix=tmp_path / "spm", vocab_size=40, minloglevel=2, **specials
+    )
+    own = sentencepiece.SentencePieceProcessor(model_file=str(tmp_path / "spm.model"))
+    assert open_checkpoint(str(tmp_path)).tokenizer("apple saw")["input_ids"] == [1, *own.encode("apple saw"), 2]
