@@ -13,6 +13,7 @@ from ctc.errors import CtcError
 from ctc.events import Listener, ignore
 from ctc.experiments.sweep.checking import check
 from ctc.experiments.sweep.cluster import Cluster, on_ray
+from ctc.experiments.sweep.freshness import require_fresh
 from ctc.experiments.sweep.grid import Values, axis, expand, read_axes
 from ctc.experiments.sweep.sweeping import Executor, Failure, in_turn, run_missing
 from ctc.spec import ContinualRun
@@ -52,6 +53,7 @@ def sweep(
     """
     execute, runs = executor(ray, cpus, gpus), chosen_runs(grid, settings or {}, methods, orders, seeds)
     check(runs, here=ray is None)
+    require_fresh(runs, Path(out))
     outcomes = run_missing(runs, Path(out), execute, keep_models=keep_models, notify=on_event)
     return SweepResult(
         {name: each for name, each in outcomes.items() if isinstance(each, RunResult)},

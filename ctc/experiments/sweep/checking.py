@@ -57,9 +57,12 @@ def check(runs: Mapping[str, ContinualRun], *, here: bool) -> dict[str, Size]:
     return found
 
 
+def on_hub(spec: ContinualRun, name: str, source: TaskSource | None) -> bool:
+    return not Path(source.source).exists() if source else name in BENCHMARKS and not spec.data_dir
+
+
 def _look_at(spec: ContinualRun, sizes: Sizes, name: str, source: TaskSource | None) -> _Seen:
-    on_hub = not Path(source.source).exists() if source else name in BENCHMARKS and not spec.data_dir
-    if not on_hub:
+    if not on_hub(spec, name, source):
         splits = load_task(spec, sizes, name, source, ignore)
         return _Seen(splits.task, Size(1, len(splits.train), len(splits.test), exact=True))
     task = None if source else BENCHMARKS[name].task

@@ -32,7 +32,9 @@ class Cluster:
 def on_ray(cluster: Cluster, jobs: Sequence[Job], notify: Listener) -> Iterator[tuple[Job, Outcome]]:
     with _connected(cluster.address) as ray:
         _require_room(ray, cluster, notify)
-        remote = ray.remote(num_cpus=cluster.cpus, num_gpus=cluster.gpus, max_retries=RETRIES)(attempt)
+        # Ray shows every GPU to a task that asks for none, and all such runs would crowd onto the first.
+        hidden = {} if cluster.gpus else {"runtime_env": {"env_vars": {"CUDA_VISIBLE_DEVICES": ""}}}
+        remote = ray.remote(num_cpus=cluster.cpus, num_gpus=cluster.gpus, max_retries=RETRIES, **hidden)(attempt)
         waiting = {remote.remote(replace(job, spec=_absolute(job.spec)), cluster.cpus): job for job in jobs}
         while waiting:
             (done,), _ = ray.wait(list(waiting))
@@ -84,6 +86,8 @@ def private_ray() -> Iterator[None]:
             # By default Ray lets any other busy process starve its workers.
             "RAY_worker_niceness": "0",
             "HOME": home,
+            # The home folder on Windows.
+            "USERPROFILE": home,
             "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
             "PYTHONUSERBASE": site.getuserbase(),
         }

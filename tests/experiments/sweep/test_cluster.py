@@ -1,12 +1,19 @@
 """Sweeps on a real Ray instance, on the loopback address and with usage reports off."""
 
+import ntpath
+import os
 import socket
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
+from ctc.events import ignore
+from ctc.experiments.sweep import cluster
+from ctc.experiments.sweep.sweeping import Job
+from ctc.spec import ContinualRun
 from tests.command import invoke, spawn
 from tests.experiments.sweep.test_sweep import scores
 from tests.tiny import write_grid
@@ -31,6 +38,19 @@ def test_an_address_where_nothing_listens_is_refused_at_once(capsys, tmp_path, c
         file = write_grid(tmp_path, checkpoint(), "seed = [0]")
         outcome = invoke(capsys, "sweep", file, "--out", tmp_path / "out", "--ray", address)
     assert (outcome.code, f"Cannot reach Ray at '{address}'" in outcome.err) == (1, True)
+
+
+def test_the_private_home_is_the_one_that_windows_reads_too():
+    with cluster.private_ray():
+        assert Path(ntpath.expanduser("~"), "ray_bootstrap_config.yaml").exists()
+
+
+@pytest.mark.unchecked
+def test_a_run_that_asks_for_no_gpu_sees_none(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr(cluster, "attempt", lambda job, threads: os.environ["CUDA_VISIBLE_DEVICES"])
+    ((_, seen),) = cluster.on_ray(cluster.Cluster("local"), [Job("run", ContinualRun(), tmp_path)], ignore)
+    assert seen == ""
 
 
 @pytest.mark.unchecked

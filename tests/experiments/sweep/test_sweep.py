@@ -12,7 +12,7 @@ from ctc.events import TaskStarted
 from ctc.experiments.report import published
 from ctc.experiments.sweep import grid, sweeping
 from tests.command import invoke
-from tests.tiny import write_grid
+from tests.tiny import toy_rows, write_csv, write_grid
 
 
 def expanded(tmp_path, text, *flags):
@@ -144,6 +144,19 @@ def test_a_failed_run_is_recorded_stops_no_other_and_is_tried_again(capsys, file
     assert "2 failed" in invoke(capsys, "report", out).err
     assert invoke(capsys, "sweep", file, "--out", out).code == 0
     assert (len(scores(out)), [*(out / "failures").iterdir()]) == (4, [])
+
+
+@pytest.mark.parametrize("edit", [("apple", "pear"), (",tools", ",utensils")])
+def test_a_finished_run_whose_rows_or_labels_have_changed_is_refused(tmp_path, quick, edit):
+    data, out = write_csv(tmp_path / "things.csv", toy_rows()), tmp_path / "out"
+    runs = {**quick, "method": "probe", "tasks": [str(data)], "seed": 3}
+    (name,) = ctc.sweep(runs, out).results
+    assert [*ctc.sweep(runs, out).results] == [name]
+    data.write_text(data.read_text().replace(*edit))
+    with pytest.raises(ctc.CtcError, match=f"rows of 'things' have changed.*delete .*{name}.json"):
+        ctc.sweep(runs, out)
+    sweeping.result_path(out, name).unlink()
+    assert [*ctc.sweep(runs, out).results] == [name]
 
 
 def test_a_worker_that_cannot_see_the_folder_returns_its_result_and_writes_nothing(file, tmp_path):

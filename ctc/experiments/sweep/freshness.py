@@ -1,0 +1,51 @@
+"""Whether a sweep's finished runs saw the data that is on disk now. Data on the Hub is not fetched."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from ctc.data.run_tasks import load_task, named_tasks
+from ctc.data.splits import Sizes
+from ctc.data.task import digest
+from ctc.errors import CtcError
+from ctc.events import ignore
+from ctc.experiments.sweep.checking import on_hub
+from ctc.experiments.sweep.sweeping import MODELS, finished, result_path
+from ctc.model.options import sizes
+from ctc.spec import ContinualRun, TaskSource
+from ctc.store.manifest import read_manifest
+
+
+def require_fresh(runs: Mapping[str, ContinualRun], out: Path) -> None:
+    """Raise `CtcError` for the first finished run whose local rows or labels have changed."""
+    as_it_is = cache(_digest_and_labels)
+    for name, spec in runs.items():
+        if not (result := finished(out, name)):
+            continue
+        # Runs that differ in nothing else have the same rows, which are then read once.
+        data = ContinualRun(order=1, data_dir=spec.data_dir, test_size=spec.test_size, seed=spec.seed)
+        for report, (task, source) in zip(result.reports, named_tasks(spec).items(), strict=False):
+            if on_hub(spec, task, source):
+                continue
+            rows, labels = as_it_is(data, sizes(spec), task, source)
+            known = report.labels or _kept_labels(out / MODELS / name).get(task, labels)
+            if (report.data_digest, known) != (rows, labels):
+                raise CtcError(
+                    f"Run {name} is finished, but the rows of '{task}' have changed since. Choose another --out, or "
+                    f"to make it again delete {result_path(out, name)} and, if it is there, {out / MODELS / name}."
+                )
+
+
+def _digest_and_labels(
+    spec: ContinualRun, wanted: Sizes, name: str, source: TaskSource | None
+) -> tuple[str, tuple[str, ...]]:
+    splits = load_task(spec, wanted, name, source, ignore)
+    return digest(splits), splits.task.labels
+
+
+def _kept_labels(model: Path) -> dict[str, tuple[str, ...]]:
+    """By task, for a result that does not name its labels: those of its model, if that was kept."""
+    try:
+        return {entry.task.name: entry.task.labels for entry in read_manifest(model).tasks}
+    except CtcError:
+        return {}
