@@ -11,6 +11,7 @@ from ctc.api.evaluate import Evaluation, judge
 from ctc.backbones.loading import Backbone
 from ctc.core.escaping import printable
 from ctc.core.overrides import merge
+from ctc.core.registry import require_installed
 from ctc.core.units import duration
 from ctc.core.validation import parse
 from ctc.data.sources import Parts, check_name, user_splits
@@ -121,6 +122,7 @@ def _in_folder(folder: Path, request: _Request, given: Mapping[str, Any]) -> Lea
     device = choose_device(parse(Settings, given).device)
     with writing(folder):
         manifest, state = read_state(folder, device) if holds_model(folder) else (None, State())
+        require_installed(manifest.plugins if manifest else {}, str(folder))
         chosen = _settings(folder, manifest.settings if manifest else None, given, movable=[QUERY_ENCODER])
         before, splits = _prepare(folder, chosen, state, request, opener(folder, manifest, chosen))
         if manifest:
