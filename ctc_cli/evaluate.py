@@ -1,7 +1,7 @@
 """`ctc eval`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 from rich.table import Table
 
@@ -29,9 +29,7 @@ def evaluate(
     sheet: flags.Sheet = None,
     multi_label: flags.MultiLabel = None,
     backbone: flags.MovedBackbone = None,
-    query_encoder: Annotated[
-        str | None, flags.option("Where slm's query encoder is, if it has moved.", "NAME_OR_DIR", panel="Machine")
-    ] = None,
+    query_encoder: flags.MovedQueryEncoder = None,
     device: flags.Device = None,
 ) -> None:
     """Score one task on a labelled file, class by class."""

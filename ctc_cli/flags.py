@@ -59,6 +59,9 @@ Task = Annotated[str | None, option("The task. Not needed if the model has only 
 MovedBackbone = Annotated[
     str | None, option("Where the model's backbone is, if it has moved.", "NAME_OR_DIR", panel="Machine")
 ]
+MovedQueryEncoder = Annotated[
+    str | None, option("Where slm's query encoder is, if it has moved.", "NAME_OR_DIR", panel="Machine")
+]
 
 _READING = "Reading the file (worked out if left out)"
 Texts = Annotated[

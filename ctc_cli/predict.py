@@ -43,6 +43,7 @@ def predict(
     encoding: flags.Encoding = None,
     sheet: flags.Sheet = None,
     backbone: flags.MovedBackbone = None,
+    query_encoder: flags.MovedQueryEncoder = None,
     device: flags.Device = None,
 ) -> None:
     """Label each row of a file, in order."""
@@ -58,7 +59,9 @@ def predict(
         require_file(file, "To label a text itself, pipe it in: echo TEXT | ctc predict MODEL")
     reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
     with show_progress(bars_wanted=False) as listener:
-        loaded = ctc.load(model, backbone=backbone, device=device or "auto", on_event=listener)
+        loaded = ctc.load(
+            model, backbone=backbone, query_encoder=query_encoder, device=device or "auto", on_event=listener
+        )
         rows = ctc.predict(
             loaded, flags.source(file), task=task, task_column=task_column, reading=reading, on_event=listener
         )

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -17,14 +18,19 @@ def serve(
     host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8000,
     backbone: flags.MovedBackbone = None,
+    query_encoder: flags.MovedQueryEncoder = None,
     device: flags.Device = None,
 ) -> None:
     """Answer over HTTP, and pick up tasks as they are learned. Set CTC_TOKEN to require a bearer token."""
     require_extra("ctc serve", "serve", "fastapi", "uvicorn")
+    import ctc
     from ctc.serving import server
 
     # uvicorn finishes its requests and then passes the signal on. That is an orderly end.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
     token = os.environ.get(server.TOKEN_VARIABLE)
     with show_progress(bars_wanted=False) as listener:
-        server.serve(model, host, port, token=token, backbone=backbone, device=device or "auto", notify=listener)
+        load = partial(
+            ctc.load, backbone=backbone, query_encoder=query_encoder, device=device or "auto", on_event=listener
+        )
+        server.serve(model, host, port, token=token, load=load, notify=listener)

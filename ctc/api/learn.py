@@ -14,7 +14,9 @@ from ctc.core.overrides import merge
 from ctc.core.registry import require_installed
 from ctc.core.units import duration
 from ctc.core.validation import parse
-from ctc.data.sources import Parts, check_name, user_splits
+from ctc.data.legibility import notice_illegible
+from ctc.data.sources import Parts, check_name, file_stem, user_splits
+from ctc.data.tables.labels import label_key
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading
 from ctc.data.task import Examples, Splits
@@ -27,13 +29,10 @@ from ctc.model.learning import learn_from, training_context, without_task
 from ctc.model.model import Model, open_model
 from ctc.model.options import sizes, with_options
 from ctc.model.plan import resolve, text_length
-from ctc.spec import MODEL_SETTINGS, Settings, located
+from ctc.spec import DEFAULT_BACKBONE, MODEL_SETTINGS, Settings, located
 from ctc.state import State, kept_examples, task_names
 from ctc.store.folder import QUERY_ENCODER, holds_model, opener, read_state, require_same_backbone, save_model, writing
 from ctc.training.context import Labelled, TrainingContext
-
-# Several times quicker than BERT-base.
-DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,11 +110,15 @@ def learn(
     """
     if name is None and not isinstance(data, str | PathLike):
         raise CtcError("Data that is not a file has no name. Give the task one with name=… or --name.")
-    name = check_name(Path(str(data)).stem if name is None else name)
+    name = check_name(_name_of(Path(str(data))) if name is None else name)
     request = _Request(name, Parts(data, validation, test), reading, template, replace, on_event, perf_counter())
     if isinstance(model, Model):
         return _in_memory(model, request, merge(Settings, [model.defaults, settings or {}]))
     return _in_folder(Path(model), request, merge(Settings, [settings or {}]))
+
+
+def _name_of(path: Path) -> str:
+    return path.resolve().name if path.is_dir() else file_stem(path)
 
 
 def _in_folder(folder: Path, request: _Request, given: Mapping[str, Any]) -> LearnReport:
@@ -183,13 +186,19 @@ def _prepare(
 ) -> tuple[Model, Splits]:
     """The model that is to learn, and the task's rows. Whatever can be refused is, before any weights load."""
     name, notify = request.name, request.notify
+    replaced = [label for each in state.tasks if each.task.name == name for label in each.task.labels]
     if name in task_names(state):
         if not request.replaces:
             raise CtcError(f"{where} already has a task '{name}'. Pass --replace, or another --name.")
         state = without_task(settings, state, name)
     how = (request.reading, request.template, sizes(settings))
     splits = user_splits(name, request.parts, *how, test_size=None, seed=settings.seed, notify=notify)
+    kept = {*map(label_key, splits.task.labels)}
+    if lost := [label for label in replaced if label_key(label) not in kept]:
+        notify(Notice(f"{name}: the new rows lack these labels, so the task loses them: {', '.join(lost)}.", True))
     plan = resolve(settings, checkpoints)
+    if tokenizer := getattr(plan.checkpoint.tokenizer, "backend_tokenizer", None):
+        notice_illegible(name, splits.train.rows, plan.checkpoint.name, tokenizer, notify)
     for caveat in plan.caveats:
         notify(caveat)
     text_length(plan, splits.task, len(state.tasks))

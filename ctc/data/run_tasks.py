@@ -66,7 +66,10 @@ def _resolve(entry: str | TaskSource) -> tuple[str, TaskSource | None]:
 def load_task(spec: ContinualRun, sizes: Sizes, name: str, source: TaskSource | None, notify: Listener) -> Splits:
     if source is None:
         return load_splits(name, spec.data_dir, sizes, spec.test_size, seed=spec.seed, notify=notify)
-    parts, reading = find_parts(source), Reading(**{each: getattr(source, each) for each in field_names(Reading)})
+    parts, reading = (
+        find_parts(source, notify),
+        Reading(**{each: getattr(source, each) for each in field_names(Reading)}),
+    )
     try:
         return user_splits(
             name, parts, reading, source.template, sizes, test_size=spec.test_size, seed=spec.seed, notify=notify

@@ -52,7 +52,7 @@ def default_name(source: str) -> str:
     return path.resolve().parent.name if stem.lower() == "train" else stem
 
 
-def find_parts(source: TaskSource) -> Parts:
+def find_parts(source: TaskSource, notify: Listener) -> Parts:
     path = Path(source.source)
     found: dict[str, Any]
     if path.is_dir():
@@ -63,7 +63,9 @@ def find_parts(source: TaskSource) -> Parts:
         found = {"train": path}
     else:
         hub_id, _, config = source.source.partition(":")
-        found = {SPLIT_NAMES.get(name, name): rows for name, rows in from_hub(hub_id, config or None).items()}
+        found = {
+            SPLIT_NAMES.get(name, name): rows for name, rows in from_hub(hub_id, config or None, notify=notify).items()
+        }
         # As in GLUE: where the test labels are hidden, the validation split is the test set.
         if "test" in found and _hidden(found["test"], source.label or "label"):
             found["test"] = found.pop("validation", None)

@@ -7,7 +7,7 @@ from ctc.errors import CtcError
 from ctc.model.model import Model
 from ctc.model.options import with_options
 from ctc.spec import MODEL_SETTINGS
-from ctc.store.folder import read_state, require_same_backbone
+from ctc.store.folder import QUERY_ENCODER, read_state, require_same_backbone
 from ctc.store.manifest import MANIFEST
 
 Stamp = tuple[int, int, int] | None
@@ -26,7 +26,14 @@ def reloaded(folder: Path, model: Model) -> Model:
     """The folder's present tasks, on the backbone that is already in memory."""
     manifest, state = read_state(folder, model.network.runtime.device)
     require_same_backbone(folder, manifest, model.network.backbone)
-    settings = with_options(manifest.settings)
+    # Where a checkpoint lies may differ. Its fingerprint is what counts.
+    moved = {name: place for name, place in model.settings.options.items() if name == QUERY_ENCODER}
+    settings = with_options(
+        replace(
+            manifest.settings,
+            options={**manifest.settings.options, **moved} if manifest.settings.method == model.settings.method else {},
+        )
+    )
     if any(getattr(settings, name) != getattr(model.settings, name) for name in (*MODEL_SETTINGS, "options")):
         raise CtcError(f"{folder} now holds a model with other settings. Restart the server to serve it.")
     return replace(model, state=state)

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Callable
 from contextlib import ExitStack
 from ipaddress import ip_address
 from pathlib import Path
@@ -10,18 +11,18 @@ import uvicorn
 
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
+from ctc.model.model import Model
 from ctc.serving import limits
 from ctc.serving.api import build_app
 from ctc.serving.connections import Connection, ListeningSocket
 from ctc.serving.served import stamp
 from ctc.state import task_names
-from ctc.store.folder import load
 
 TOKEN_VARIABLE = "CTC_TOKEN"
 
 
 def serve(
-    folder: Path, host: str, port: int, *, token: str | None, backbone: str | None, device: str, notify: Listener
+    folder: Path, host: str, port: int, *, token: str | None, load: Callable[[Path], Model], notify: Listener
 ) -> None:
     """Serve the model in `folder` until SIGTERM or Ctrl-C. The requests in flight get a while to finish."""
     with _listen(host, port) as listening:
@@ -29,7 +30,7 @@ def serve(
         if warning := exposure(address, token):
             notify(warning)
         loaded_at = stamp(folder)
-        model = load(folder, backbone=backbone, device=device, on_event=notify)
+        model = load(folder)
         app = build_app(folder, model, loaded_at, token, notify)
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         notify(Notice(f"Serving {', '.join(task_names(model.state)) or 'no tasks'} at {url} (documentation at /docs)."))

@@ -182,3 +182,9 @@ def test_a_run_takes_files_folders_and_hub_ids_and_its_model_can_grow(tmp_path, 
     ]
     ctc.learn(tmp_path / "out", toy_rows(), name="later")
     assert names(tmp_path / "out") == [*result.tasks, "later"]
+
+
+def test_replacing_a_task_names_the_labels_that_it_loses(model):
+    events = []
+    ctc.learn(model, toy_rows(("pets", "fruit")), name="things", replace=True, on_event=events.append)
+    assert any(getattr(event, "text", "").endswith("so the task loses them: tools.") for event in events)

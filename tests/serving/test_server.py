@@ -165,20 +165,15 @@ def test_a_port_in_use_is_refused(capsys, client, model, monkeypatch):
     assert "Choose another --host or --port" in invoke(capsys, "serve", model, "--port", client.base_url.port).err
 
 
-def test_the_port_is_taken_while_the_model_loads(model, monkeypatch):
+def test_the_port_is_taken_while_the_model_loads(model):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
 
-    def serve():
-        server.serve(model, "127.0.0.1", port, token=None, backbone=None, device="cpu", notify=lambda event: None)
+    def serve(load):
+        server.serve(model, "127.0.0.1", port, token=None, load=load, notify=lambda event: None)
 
-    def start_another(*given, **options):
-        monkeypatch.setattr(server, "load", lambda *given, **options: pytest.fail("Both have the port."))
-        serve()
-
-    monkeypatch.setattr(server, "load", start_another)
     with pytest.raises(ctc.CtcError, match="Choose another --host or --port"):
-        serve()
+        serve(lambda folder: serve(lambda again: pytest.fail("Both have the port.")))
 
 
 def test_waiting_requests_share_a_pass_and_a_full_queue_refuses(model, monkeypatch):
