@@ -35,8 +35,9 @@ class Layout:
 
 
 def bucket(size: int) -> int:
-    """The next of a few sizes. A CUDA graph is recorded for each shape, so shapes must repeat."""
-    return max(32, 1 << (size - 1).bit_length())
+    """The next of a few sizes: four to each power of two, at least 32 apart. A CUDA graph is recorded for each."""
+    step = max(32, (1 << size.bit_length() - 1) // 4)
+    return -(-size // step) * step
 
 
 def lay_out(

@@ -13,7 +13,7 @@ from ctc.core.registry import Plugins
 from ctc.core.validation import to_plain
 from ctc.data.task import Task
 from ctc.errors import CtcError, first_line
-from ctc.spec import Settings
+from ctc.spec import Exact, Settings
 from ctc.store.results import RunResult
 
 FORMAT = 3
@@ -55,6 +55,8 @@ class Manifest:
     plugins: Plugins = field(default_factory=dict)
     # The backbone's, then those of the method's other encoders. Formats 1 and 2 have none.
     pins: tuple[Pin, ...] = ()
+    # That in which the first task was learned, and in which the model answers. Formats 1 and 2 have none.
+    precision: Exact | None = None
 
 
 def digests(manifest: Manifest) -> frozenset[str]:
