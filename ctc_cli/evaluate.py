@@ -31,6 +31,7 @@ def evaluate(
     backbone: flags.MovedBackbone = None,
     query_encoder: flags.MovedQueryEncoder = None,
     device: flags.Device = None,
+    precision: flags.Precision = None,
 ) -> None:
     """Score one task on a labelled file, class by class."""
     arguments = dict(locals())
@@ -39,7 +40,12 @@ def evaluate(
     reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
     with show_progress() as listener:
         loaded = ctc.load(
-            model, backbone=backbone, query_encoder=query_encoder, device=device or "auto", on_event=listener
+            model,
+            backbone=backbone,
+            query_encoder=query_encoder,
+            device=device or "auto",
+            precision=precision or "auto",
+            on_event=listener,
         )
         evaluation = ctc.evaluate(loaded, flags.source(file), task=task, reading=reading, on_event=listener)
     if json:

@@ -34,7 +34,9 @@ DataDir = Annotated[str | None, option("Read DIR/TASK/{train,test}.parquet, not 
 TestSize = Annotated[int | None, option("Test rows a task, at most. Default: 7600.", "N")]
 
 Device = Annotated[str | None, option("auto (default), cpu, cuda, cuda:N or mps.", "NAME", panel="Machine")]
-Precision = Annotated[str | None, option("auto (default), fp32, bf16 or fp16.", "NAME", panel="Machine")]
+Precision = Annotated[
+    str | None, option("fp32, bf16 or fp16. Default: the model's own, or the quickest.", "NAME", panel="Machine")
+]
 Compile = Annotated[
     bool | None,
     typer.Option(

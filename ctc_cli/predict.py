@@ -45,6 +45,7 @@ def predict(
     backbone: flags.MovedBackbone = None,
     query_encoder: flags.MovedQueryEncoder = None,
     device: flags.Device = None,
+    precision: flags.Precision = None,
 ) -> None:
     """Label each row of a file, in order."""
     arguments = dict(locals())
@@ -60,7 +61,12 @@ def predict(
     reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
     with show_progress(bars_wanted=False) as listener:
         loaded = ctc.load(
-            model, backbone=backbone, query_encoder=query_encoder, device=device or "auto", on_event=listener
+            model,
+            backbone=backbone,
+            query_encoder=query_encoder,
+            device=device or "auto",
+            precision=precision or "auto",
+            on_event=listener,
         )
         rows = ctc.predict(
             loaded, flags.source(file), task=task, task_column=task_column, reading=reading, on_event=listener

@@ -20,6 +20,7 @@ def serve(
     backbone: flags.MovedBackbone = None,
     query_encoder: flags.MovedQueryEncoder = None,
     device: flags.Device = None,
+    precision: flags.Precision = None,
 ) -> None:
     """Answer over HTTP, and pick up tasks as they are learned. Set CTC_TOKEN to require a bearer token."""
     require_extra("ctc serve", "serve", "fastapi", "uvicorn")
@@ -31,6 +32,11 @@ def serve(
     token = os.environ.get(server.TOKEN_VARIABLE)
     with show_progress(bars_wanted=False) as listener:
         load = partial(
-            ctc.load, backbone=backbone, query_encoder=query_encoder, device=device or "auto", on_event=listener
+            ctc.load,
+            backbone=backbone,
+            query_encoder=query_encoder,
+            device=device or "auto",
+            precision=precision or "auto",
+            on_event=listener,
         )
         server.serve(model, host, port, token=token, load=load, notify=listener)

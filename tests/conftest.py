@@ -8,6 +8,10 @@ import torch
 from jaxtyping import config as jaxtyping_config
 from jaxtyping import install_import_hook
 
+# The tests' tolerances are for fp32. This keeps `auto` to it, here and in every process that a test starts.
+if torch.cpu._is_avx512_bf16_supported():
+    os.environ["ATEN_CPU_CAPABILITY"] = "avx2"
+
 # Every annotation in ctc is checked here, shapes included. Real runs pay for none of it.
 install_import_hook("ctc", "beartype.beartype")
 

@@ -44,5 +44,14 @@ def _in_folder(folder: Path, task: str) -> State:
     with writing(folder):
         manifest, state = read_state(folder, torch.device("cpu"))
         state = without_task(manifest.settings, state, task)
-        save_state(folder, manifest.settings, manifest.fingerprint, state, None, manifest.plugins, manifest.pins)
+        save_state(
+            folder,
+            manifest.settings,
+            manifest.fingerprint,
+            state,
+            None,
+            manifest.plugins,
+            manifest.pins,
+            manifest.precision,
+        )
     return state

@@ -20,7 +20,7 @@ from ctc.data.tables.labels import label_key
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading
 from ctc.data.task import Examples, Splits
-from ctc.encoder.runtime import choose_device
+from ctc.encoder.runtime import choose_device, precision_of
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, Progress, TaskStarted, ignore
 from ctc.methods.method import Open
@@ -31,7 +31,16 @@ from ctc.model.options import sizes, with_options
 from ctc.model.plan import resolve, text_length
 from ctc.spec import DEFAULT_BACKBONE, MODEL_SETTINGS, Settings, located
 from ctc.state import State, kept_examples, task_names
-from ctc.store.folder import QUERY_ENCODER, holds_model, opener, read_state, require_same_backbone, save_model, writing
+from ctc.store.folder import (
+    QUERY_ENCODER,
+    holds_model,
+    in_own_precision,
+    opener,
+    read_state,
+    require_same_backbone,
+    save_model,
+    writing,
+)
 from ctc.training.context import Labelled, TrainingContext
 
 
@@ -127,9 +136,12 @@ def _in_folder(folder: Path, request: _Request, given: Mapping[str, Any]) -> Lea
         manifest, state = read_state(folder, device) if holds_model(folder) else (None, State())
         require_installed(manifest.plugins if manifest else {}, str(folder))
         chosen = _settings(folder, manifest.settings if manifest else None, given, movable=[QUERY_ENCODER])
-        before, splits = _prepare(folder, chosen, state, request, opener(folder, manifest, chosen))
+        before, splits = _prepare(
+            folder, in_own_precision(chosen, manifest), state, request, opener(folder, manifest, chosen)
+        )
         if manifest:
             require_same_backbone(folder, manifest, before.network.backbone)
+            before = replace(before, precision=manifest.precision or before.precision)
         context = _begin(before, splits, request)
         after = learn_from(before, context)
         save_model(folder, after)
@@ -137,11 +149,17 @@ def _in_folder(folder: Path, request: _Request, given: Mapping[str, Any]) -> Lea
 
 
 def _in_memory(model: Model, request: _Request, given: Mapping[str, Any]) -> tuple[Model, LearnReport]:
-    chosen, network = _settings("the model", model.settings, given), model.network
+    network, precision = model.network, precision_of(model.network.runtime)
+    chosen = _settings("the model", model.settings, given)
+    chosen = (
+        replace(chosen, precision=precision)
+        if chosen.precision in ("auto", model.defaults.get("precision"))
+        else chosen
+    )
     _require_unchanged(
         "the model",
-        {"backbone": model.settings.backbone, "device": network.runtime.device},
-        {"backbone": located(chosen.backbone), "device": choose_device(chosen.device)},
+        {"backbone": model.settings.backbone, "device": network.runtime.device, "precision": precision},
+        {"backbone": located(chosen.backbone), "device": choose_device(chosen.device), "precision": chosen.precision},
     )
     loaded = (network.backbone, *network.others)
     checkpoints = {each.checkpoint.name: each.checkpoint for each in loaded}
@@ -149,7 +167,7 @@ def _in_memory(model: Model, request: _Request, given: Mapping[str, Any]) -> tup
         "The model", chosen, model.state, request, lambda name: checkpoints[located(name)], loaded
     )
     context = _begin(before, splits, request)
-    after = replace(learn_from(before, context), defaults=model.defaults)
+    after = replace(learn_from(before, context), precision=model.precision, defaults=model.defaults)
     return after, _report(before, after, context, splits, request)
 
 

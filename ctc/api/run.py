@@ -15,7 +15,7 @@ from ctc.api.evaluate import notice_one_label
 from ctc.core.metrics import METRICS
 from ctc.data.run_tasks import load_task, named_tasks, with_benchmark_sizes
 from ctc.data.task import Splits, digest
-from ctc.encoder.runtime import choose_device, describe
+from ctc.encoder.runtime import choose_device, describe, described_precision
 from ctc.events import TRAINING, EpochFinished, Event, Listener, Notice, Progress, TaskFinished, TaskStarted, ignore
 from ctc.model.inference import answers_alike, logits_by_task, own_classes
 from ctc.model.learning import learn_task
@@ -52,7 +52,8 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
 
     with writing(folder) if folder else nullcontext():
         on_event(Progress("loading the backbone", 0, 1))
-        model = open_model(spec, plan, State(), on_event)
+        own = described_precision(begun.run.hardware) if begun and begun.run and spec.precision == "auto" else None
+        model = open_model(replace(spec, precision=own or spec.precision), plan, State(), on_event)
         versions, hardware = library_versions(plan.plugins.values()), describe(model.network.runtime)
         result = RunResult(recorded(spec, model.plan), (), (), versions, hardware)
         if folder and begun_run(folder):
@@ -84,7 +85,7 @@ def _resumed(
     notify(Notice(f"Resuming {folder}: {len(state.tasks)} of {len(tasks)} tasks are done."))
     if (manifest.run.versions, manifest.run.hardware) != (fresh.versions, fresh.hardware):
         notify(Notice("The run began with other libraries or hardware, which its result names.", warning=True))
-    return replace(model, state=state), manifest.run
+    return replace(model, state=state, precision=described_precision(manifest.run.hardware)), manifest.run
 
 
 def _advance(

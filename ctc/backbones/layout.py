@@ -13,7 +13,7 @@ from torch import Tensor
 Shapes = Literal["free", "traced", "static"]
 
 # Up to this width, one padded attention call costs a CPU less than a call for each text.
-_NARROW = 48
+_NARROW = 24
 
 
 @dataclass(frozen=True)

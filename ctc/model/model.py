@@ -8,11 +8,13 @@ from typing import Any
 from ctc.backbones.loading import Backbone, load_backbone
 from ctc.core.escaping import printable
 from ctc.encoder.network import Network
-from ctc.encoder.runtime import choose_runtime
+from ctc.encoder.products import quicken
+from ctc.encoder.runtime import choose_runtime, precision_of
 from ctc.events import Listener
+from ctc.methods.method import PromptMethod
 from ctc.model.plan import Plan, recorded
 from ctc.model.router import Router, router_of
-from ctc.spec import Settings
+from ctc.spec import Exact, Settings
 from ctc.state import State, task_names
 
 
@@ -25,6 +27,8 @@ class Model:
     plan: Plan
     network: Network
     state: State
+    # That of its first task. A saved model answers in it.
+    precision: Exact
     # The settings that it was made or loaded with, which hold for each task that it goes on to learn.
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
@@ -43,7 +47,9 @@ def open_model(
     """The model that has learned `state` under `plan`. Its backbones' weights are read unless they are `loaded`."""
     runtime = choose_runtime(settings, plan.checkpoint.adapter, notify)
     backbone, *others = loaded or [load_backbone(c, runtime.device) for c in (plan.checkpoint, *plan.other_checkpoints)]
+    if not loaded and isinstance(plan.method, PromptMethod):
+        quicken(backbone.encoder, runtime)
     readout = plan.readout_without_word_head if backbone.word_model is None else plan.readout
     plan, depth = replace(plan, readout=readout, readout_without_word_head=readout), plan.checkpoint.depth
     network = Network(backbone, runtime, plan.prompts, readout, depth - plan.prompted_layers, depth, tuple(others))
-    return Model(recorded(settings, plan), plan, network, state)
+    return Model(recorded(settings, plan), plan, network, state, precision_of(runtime))

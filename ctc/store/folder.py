@@ -22,7 +22,7 @@ from ctc.methods.method import Open
 from ctc.model.damage import remedy, require_whole, with_refusals
 from ctc.model.model import Model, open_model
 from ctc.model.plan import resolve
-from ctc.spec import RUNTIME_SETTINGS, Settings, located
+from ctc.spec import RUNTIME_SETTINGS, Exact, Precision, Settings, located
 from ctc.state import Damage, LearnedTask, State, Tensors, damage_report, damaged
 from ctc.store.files import PARTIAL, sole_writer
 from ctc.store.journal import STAGED, TENSOR_FILE, named_in, tidy, transact, uncommitted
@@ -70,7 +70,7 @@ def save_model(folder: Path, model: Model, run: RunResult | None = None) -> None
     kept = [name for name in field_names(Settings) if name not in RUNTIME_SETTINGS]
     settings = Settings(**{name: getattr(model.settings, name) for name in kept})
     pins = tuple(map(pin_of, (model.network.backbone, *model.network.others)))
-    save_state(folder, settings, pins[0].weights, model.state, run, model.plan.plugins, pins)
+    save_state(folder, settings, pins[0].weights, model.state, run, model.plan.plugins, pins, model.precision)
 
 
 def save_state(
@@ -81,6 +81,7 @@ def save_state(
     run: RunResult | None,
     plugins: Plugins,
     pins: tuple[Pin, ...] = (),
+    precision: Exact | None = None,
 ) -> None:
     """The same without a backbone. A damaged task keeps its entry and its file, so only its own folder can take it."""
     if any(each.damage and each.damage.digest not in named_in(folder) for each in state.tasks):
@@ -96,7 +97,7 @@ def save_state(
         TaskEntry(e.task, e.max_length, e.trained_parameters, e.damage.digest if e.damage else digest_of(e.tensors))
         for e in state.tasks
     )
-    manifest = Manifest(settings, fingerprint, digest_of(state.shared), entries, run, plugins, pins)
+    manifest = Manifest(settings, fingerprint, digest_of(state.shared), entries, run, plugins, pins, precision)
     try:
         transact(folder, manifest, contents)
     except OSError as error:
@@ -130,10 +131,12 @@ def load(
     backbone: str | None = None,
     query_encoder: str | None = None,
     device: str = "auto",
+    precision: str = "auto",
     on_event: Listener = ignore,
 ) -> Model:
     """Open a model folder and its backbone. `backbone`, and `query_encoder` for slm, say where those have moved to.
 
+    It answers in the precision that it was learned in, unless `precision` names another.
     A damaged task gives a warning, and leaves the tasks that do not need it usable by name.
     """
     folder = Path(model)
@@ -142,11 +145,20 @@ def load(
     if moved and QUERY_ENCODER not in stored.options:
         raise CtcError(f"{folder} uses {stored.method}, which has no query encoder. Leave out --query-encoder.")
     settings = replace(stored, backbone=backbone or stored.backbone, options={**stored.options, **moved}, device=device)
+    settings = in_own_precision(replace(settings, precision=precision), manifest)  # type: ignore[arg-type]
     loaded = open_model(settings, resolve(settings, opener(folder, manifest, settings)), state, on_event)
     require_same_backbone(folder, manifest, loaded.network.backbone)
     if damaged(state):
         on_event(Notice(f"{damage_report(state)} {remedy(settings, state)}", warning=True))
-    return replace(loaded, defaults={"device": device})
+    return replace(loaded, precision=manifest.precision or loaded.precision, defaults={"device": device})
+
+
+def in_own_precision(settings: Settings, manifest: Manifest | None) -> Settings:
+    """The settings with the stored model's precision in place of `auto`. Formats 1 and 2 meant fp32 but on CUDA."""
+    if manifest is None or settings.precision != "auto":
+        return settings
+    usual: Precision = "auto" if choose_device(settings.device).type == "cuda" else "fp32"
+    return replace(settings, precision=manifest.precision or usual)
 
 
 def as_model(model: Model | str | PathLike[str], notify: Listener) -> Model:

@@ -74,10 +74,12 @@ def start_writer(folder):
 @pytest.mark.unchecked
 def test_kill_9_at_any_moment_leaves_a_whole_model_and_no_lock(tmp_path):
     save(tmp_path, generation(0))
-    rng, seen = random.Random(0), [0]
+    started = time.perf_counter()
+    save(tmp_path, generation(1))
+    rng, seen, one_save = random.Random(0), [1], time.perf_counter() - started
     while len(seen) < 40 or seen[-1] < 10:
         writer = start_writer(tmp_path)
-        time.sleep(rng.uniform(0, 0.05))
+        time.sleep(rng.uniform(0, (1 + len(seen) / 10) * one_save))
         writer.kill()
         writer.join()
         assert writer.exitcode == -signal.SIGKILL
