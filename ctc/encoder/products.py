@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import gelu, linear
 
 from ctc.backbones.adapter import Module
 from ctc.encoder.runtime import Runtime
@@ -66,6 +66,21 @@ def prefers_onednn() -> bool:
     """
     name = torch.cpu.get_capabilities().get("cpu_name", "") if hasattr(torch.cpu, "get_capabilities") else ""
     return "AMD" in name and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def _plain_gelu(inputs: Tensor) -> Tensor:
+    """GELU by torch's own kernel, to which a transposed view leads.
+
+    oneDNN's keeps a small record for each shape. Strewn over the heap, those hold on to hundreds of megabytes.
+    """
+    return gelu(inputs.mT).mT
+
+
+def spare_the_heap(encoder: Module) -> None:
+    """Change the activations of a newly loaded encoder, so that batches of many lengths do not grow the process."""
+    for module in encoder.modules():
+        if getattr(module, "act", None) is gelu:
+            module.act = _plain_gelu
 
 
 def quicken(encoder: Module, runtime: Runtime) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from ctc.backbones.loading import Backbone, load_backbone
 from ctc.core.escaping import printable
 from ctc.encoder.network import Network
-from ctc.encoder.products import quicken
+from ctc.encoder.products import quicken, spare_the_heap
 from ctc.encoder.runtime import choose_runtime, precision_of
 from ctc.events import Listener
 from ctc.methods.method import PromptMethod
@@ -47,6 +47,8 @@ def open_model(
     """The model that has learned `state` under `plan`. Its backbones' weights are read unless they are `loaded`."""
     runtime = choose_runtime(settings, plan.checkpoint.adapter, notify)
     backbone, *others = loaded or [load_backbone(c, runtime.device) for c in (plan.checkpoint, *plan.other_checkpoints)]
+    if not loaded and runtime.device.type == "cpu":
+        spare_the_heap(backbone.encoder)
     if not loaded and isinstance(plan.method, PromptMethod):
         quicken(backbone.encoder, runtime)
     readout = plan.readout_without_word_head if backbone.word_model is None else plan.readout

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
 import ctc
@@ -92,3 +93,17 @@ def test_onednns_product_gives_the_same_values_and_gradients(checkpoint, monkeyp
         return values, torch.autograd.grad(values.sin().sum(), prompt)
 
     assert_close(computed(True), computed(False), **CLOSE)
+
+
+def test_gelu_never_meets_a_tensor_that_onednn_would_take(checkpoint):
+    network = new_model(checkpoint()).network
+    seen = []
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.extend([args[0].is_contiguous()] if function is torch.nn.functional.gelu else [])
+            return function(*args, **kwargs or {})
+
+    with Watch():
+        packed(network, corpus_of(network, OVER_LONG), None)
+    assert seen == [False] * 4
