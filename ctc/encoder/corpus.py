@@ -81,8 +81,8 @@ def build_corpus(network: Network, task: Task, rows: Sequence[Row], max_length: 
 def subset(corpus: Corpus, rows: Indices) -> Corpus:
     """The corpus of these rows, which must ascend. It shares the tokens and the cache."""
     texts = _texts(corpus, rows)
-    by_text = {name: getattr(corpus, name)[texts] for name in ("lengths", "starts", "readouts", "overlap")}
-    return replace(corpus, cut=corpus.cut[rows], **by_text)
+    by_text = {name: getattr(corpus, name)[texts] for name in ("lengths", "starts", "readouts")}
+    return replace(corpus, cut=corpus.cut[rows], overlap=_overlaps(corpus, texts), **by_text)
 
 
 def with_cache(network: Network, corpus: Corpus, bound: int, notify: Listener) -> Corpus:
@@ -130,11 +130,17 @@ def draw_batch(
     layout = lay_out(corpus.lengths[texts], corpus.readouts[texts], device, prompt_length=prompt_length, shapes=shapes)
     if shapes == "static":
         states = pad(states, (0, 0, 0, len(layout.cells) - len(states)))
-    return Batch(states, layout, corpus.overlap[send(texts, device)], corpus.views)
+    return Batch(states, layout, _overlaps(corpus, texts), corpus.views)
 
 
 def _texts(corpus: Corpus, rows: Indices) -> Int[np.ndarray, " texts"]:
     return (rows[:, None] * corpus.views + np.arange(corpus.views)).ravel()
+
+
+def _overlaps(corpus: Corpus, texts: Int[np.ndarray, " texts"]) -> Float[Tensor, "texts pairs"]:
+    table = corpus.overlap
+    # Texts of one field have no pairs, so nothing need be sent.
+    return table[send(texts, table.device)] if table.shape[1] else table.new_empty(len(texts), 0)
 
 
 def token_positions(lengths: Int[np.ndarray, " texts"]) -> Int[np.ndarray, " tokens"]:

@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from ctc.heads.linear import Head, calibration, logits, scaled
+from ctc.heads.linear import Head, calibration, logits, on_host_if_small, scaled
 
 Features: TypeAlias = Float[Tensor, "rows width"]
 Labels: TypeAlias = Int[Tensor, " rows"]
@@ -45,6 +45,8 @@ def fit_heads(features: Features, labels: Labels, prior: Prior) -> tuple[Head, H
     Ridge regression is the steadier on few rows, but confuses many classes. Its best head leans
     on accidents of the training rows, which a prompt would amplify, so its guide is far stiffer.
     """
+    device = features.device
+    features, labels, prior = on_host_if_small(features, labels, prior)
     many = len(prior) > MANY_CLASSES
     penalties = RIDGE_PENALTIES if len(labels) >= ROWS_TO_CHOOSE and not many else (RIDGE_PENALTY,)
     guide, *fits = ridge(features, labels, prior, (GUIDE_PENALTY, *penalties))
@@ -55,14 +57,24 @@ def fit_heads(features: Features, labels: Labels, prior: Prior) -> tuple[Head, H
         if _clearly_better(rival, best, labels):
             best = guide = rival
     accuracy = float((best.unseen.argmax(dim=1) == labels).float().mean())
-    return scaled(best.head, calibration(best.unseen, labels)[0]), guide.head, accuracy
+    calibrated = scaled(best.head, calibration(best.unseen, labels)[0])
+    return _moved(calibrated, device), _moved(guide.head, device), accuracy
+
+
+def svd(
+    matrix: Float[Tensor, "rows width"],
+) -> tuple[Float[Tensor, "rows rank"], Float[Tensor, " rank"], Float[Tensor, "rank width"]]:
+    """The thin decomposition, on the matrix's device. MPS has no kernel for it."""
+    parts = torch.linalg.svd(matrix.cpu() if matrix.is_mps else matrix, full_matrices=False)
+    left, singular, right = (part.to(matrix.device) for part in parts)
+    return left, singular, right
 
 
 def ridge(features: Features, labels: Labels, prior: Prior, penalties: tuple[float, ...]) -> list[Fit]:
     """One decomposition gives every penalty's fit and its exact leave-one-out errors."""
     targets = one_hot(labels, len(prior)).float()
     bias, guess = targets.mean(dim=0), features @ prior.T
-    left, singular, right = torch.linalg.svd(features, full_matrices=False)
+    left, singular, right = svd(features)
     both = torch.stack([targets - bias, guess])
     projected, fits = left.T @ both, []
     for penalty in penalties:
@@ -120,6 +132,10 @@ def logistic(features: Features, labels: Labels, prior: Prior) -> Head:
 
     optimiser.step(loss)
     return Head(head().weight.detach(), bias.detach())
+
+
+def _moved(head: Head, device: torch.device) -> Head:
+    return Head(head.weight.to(device), head.bias.to(device))
 
 
 def _clearly_better(fit: Fit, other: Fit, labels: Labels) -> bool:

@@ -10,6 +10,9 @@ from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import cross_entropy, linear
 
+# Up to this many numbers, a search that reads a value back at every turn is left to the host.
+_HOST_SIZE = 2**20
+
 
 @dataclass(frozen=True)
 class Head:
@@ -65,11 +68,17 @@ def absorb(head: Head, standardiser: Standardiser) -> Head:
     return Head(weight, head.bias - weight @ standardiser.centre)
 
 
+def on_host_if_small(*tensors: Tensor) -> tuple[Tensor, ...]:
+    small = sum(tensor.numel() for tensor in tensors) <= _HOST_SIZE
+    return tuple(tensor.cpu() for tensor in tensors) if small else tensors
+
+
 def calibration(scores: Float[Tensor, "rows classes"], labels: Int[Tensor, " rows"]) -> tuple[float, float]:
     """The factor on held-out `scores` with the least log loss, and that loss.
 
     One row's worth of doubt is spread over the classes, or a faultless sample would ask for certainty.
     """
+    scores, labels = on_host_if_small(scores, labels)
     factors = _factors(scores)
 
     @cache
@@ -83,6 +92,7 @@ def calibration(scores: Float[Tensor, "rows classes"], labels: Int[Tensor, " row
 
 def softening(scores: Float[Tensor, "rows classes"], confidence: float) -> float:
     """The factor on `scores` that brings the mean top probability nearest to `confidence`."""
+    (scores,) = on_host_if_small(scores)
     factors = _factors(scores)
 
     @cache
@@ -95,4 +105,5 @@ def softening(scores: Float[Tensor, "rows classes"], confidence: float) -> float
 
 
 def _factors(scores: Float[Tensor, "rows classes"]) -> Float[Tensor, " factors"]:
-    return torch.logspace(-1.5, 1.5, 91, device=scores.device) / scores.std(dim=1).mean().clamp(min=1e-6)
+    # MPS has no kernel for logspace.
+    return torch.logspace(-1.5, 1.5, 91).to(scores.device) / scores.std(dim=1).mean().clamp(min=1e-6)

@@ -8,6 +8,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from ctc.backbones.layout import send
 from ctc.data.task import Row
 from ctc.encoder.corpus import Corpus, build_corpus, subset, with_cache
 from ctc.events import Listener, ignore
@@ -18,8 +19,12 @@ from ctc.model.model import Model
 from ctc.prompts.bank import stored_prompt
 from ctc.state import LearnedTask
 from ctc.training.context import EvaluationContext
+from ctc.training.exhaustion import within_memory
+
+_ADVICE = "The model is intact. Score fewer texts at a time, or pass --device cpu."
 
 
+@within_memory("scoring", _ADVICE)
 def logits_by_task(
     model: Model, asked: Mapping[int, Sequence[Row]], notify: Listener = ignore
 ) -> dict[int, Float[Tensor, "_rows _classes"]]:
@@ -38,10 +43,12 @@ def logits_by_task(
             corpus = with_cache(network, corpus, network.runtime.cache_bytes, ignore)
         for task in tasks:
             chosen, order = np.unique([places[row] for row in asked[task]], return_inverse=True)
-            found[task] = corpus_logits(model, task, [rows[i] for i in chosen], subset(corpus, chosen), notify)[order]
+            scores = corpus_logits(model, task, [rows[i] for i in chosen], subset(corpus, chosen), notify)
+            found[task] = scores[send(order, scores.device)]
     return found
 
 
+@within_memory("scoring", _ADVICE)
 def corpus_logits(
     model: Model, task: int, rows: Sequence[Row], corpus: Corpus, notify: Listener
 ) -> Float[Tensor, "rows classes"]:

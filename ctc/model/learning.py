@@ -18,6 +18,7 @@ from ctc.model.router import learn_gaussian
 from ctc.spec import Settings
 from ctc.state import LearnedTask, State, kept_examples, place_of, task_names
 from ctc.training.context import Labelled, TrainingContext
+from ctc.training.exhaustion import CACHE_ADVICE, within_memory
 
 
 def learn_task(model: Model, splits: Splits, notify: Listener = ignore) -> Model:
@@ -37,10 +38,11 @@ def training_context(model: Model, splits: Splits, notify: Listener = ignore) ->
         corpus = with_cache(network, build_corpus(network, task, examples.rows, length), bound, notify)
         return Labelled(corpus, torch.tensor(examples.labels, device=network.runtime.device), examples.rows)
 
-    train = labelled(splits.train, network.runtime.cache_bytes)
-    left = network.runtime.cache_bytes - cache_bytes(train.corpus)
-    wanted = splits.validation and not (isinstance(plan.method, PromptMethod) and plan.method.gradient_free)
-    validation = labelled(splits.validation, left) if wanted else None
+    with within_memory(f"reading task '{task.name}'", f"Earlier tasks are intact. {CACHE_ADVICE}"):
+        train = labelled(splits.train, network.runtime.cache_bytes)
+        left = network.runtime.cache_bytes - cache_bytes(train.corpus)
+        wanted = splits.validation and not (isinstance(plan.method, PromptMethod) and plan.method.gradient_free)
+        validation = labelled(splits.validation, left) if wanted else None
     steps = schedule(plan, len(splits.train), int(train.corpus.lengths.sum()))
     return TrainingContext(
         network, task, train, validation, steps, plan.loss, plan.seed, plan.task_known, length, notify
@@ -50,8 +52,9 @@ def training_context(model: Model, splits: Splits, notify: Listener = ignore) ->
 def learn_from(model: Model, context: TrainingContext) -> Model:
     """The model with the context's task added."""
     state, task = model.state, context.task
-    learned = model.plan.method.learn(model.plan.options, context, state)
-    tensors = {**learned.own, **gaussian_tensors(learn_gaussian(context, state))}
+    with within_memory(f"learning task '{task.name}'", f"Earlier tasks are intact. {_advice(model, context)}"):
+        learned = model.plan.method.learn(model.plan.options, context, state)
+        tensors = {**learned.own, **gaussian_tensors(learn_gaussian(context, state))}
     added = LearnedTask(task, context.max_length, tensors, learned.trained_parameters)
     if kept := kept_examples(added):
         warning = f"{task.name}: {model.settings.method} keeps {kept:,} training texts in the model."
@@ -59,6 +62,13 @@ def learn_from(model: Model, context: TrainingContext) -> Model:
     changes = zip(state.tasks, learned.revised or [{}] * len(state.tasks), strict=True)
     earlier = (replace(old, tensors={**old.tensors, **new}) for old, new in changes)
     return replace(model, state=State(learned.shared, (*earlier, added)))
+
+
+def _advice(model: Model, context: TrainingContext) -> str:
+    size, method = context.schedule.batch_size, model.plan.method
+    if size == 1 or (isinstance(method, PromptMethod) and method.gradient_free):
+        return CACHE_ADVICE
+    return f"Try --set batch_size={size // 2}, --set cache_mb=0, or --device cpu."
 
 
 def without_task(settings: Settings, state: State, name: str) -> State:

@@ -14,21 +14,27 @@ Result = TypeVar("Result")
 _GRAPH_LIMIT = 64
 
 
-def compiled(function: Callable[Arguments, Result], device: torch.device) -> Callable[Arguments, Result]:
+def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """The function, compiled on first use. If the machine lacks what that needs, the call raises `CtcError`."""
     from torch._dynamo import config as dynamo_config
     from torch._dynamo.exc import BackendCompilerFailed
+    from torch._inductor.exc import GPUTooOldForTriton, TritonMissing
     from torch.fx.experimental import _config as shape_config
 
-    mode = "reduce-overhead" if device.type == "cuda" else None
-    optimised = torch.compile(function, dynamic=True, mode=mode)
+    # Not mode="reduce-overhead": with dynamic shapes, its CUDA graphs have crashed the process.
+    optimised = torch.compile(function, dynamic=True)
 
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        torch.compiler.cudagraph_mark_step_begin()
         # Sizes that happen to be equal in the first batch must not be taken for one size.
         distinct_sizes = shape_config.patch(use_duck_shape=False)  # type: ignore[attr-defined]
         with distinct_sizes, dynamo_config.patch(recompile_limit=_GRAPH_LIMIT):
             try:
                 return optimised(*args, **kwargs)
+            except (TritonMissing, GPUTooOldForTriton) as error:
+                raise CtcError(
+                    "On a GPU, --compile needs Triton and a card of compute capability 7.0 or more "
+                    f"({first_line(error)}). Pass --no-compile, which needs neither."
+                ) from error
             except BackendCompilerFailed as error:
                 raise CtcError(f"torch.compile failed ({first_line(error)}). Pass --no-compile.") from error
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,14 @@ from ctc.core.seeds import derive_seed
 from ctc.encoder.corpus import Indices
 from ctc.encoder.runtime import Runtime
 from ctc.errors import CtcError
-from ctc.events import TRAINING, EpochFinished, Notice, Progress
+from ctc.events import TRAINING, EpochFinished, Listener, Notice, Progress, ignore
 from ctc.state import Tensors
 from ctc.training.adequacy import validation_shortfall
 from ctc.training.compiling import compiled
 from ctc.training.context import Schedule, TrainingContext, stream
+from ctc.training.paths import records_graphs
+from ctc.training.recording import cuda_recorder
+from ctc.training.replaying import Graphs, release, run
 
 WARM_UP_SHARE = 0.1
 # A task's learning curve has about this many points, or one an epoch if that is more.
@@ -35,6 +39,12 @@ class Term:
     # None leaves the term out of that update.
     inputs: Callable[[Any, int], Any]
     loss: TermLoss
+    # A promise that `loss` only launches kernels, and the same ones for inputs of the same shapes.
+    recordable: bool = False
+
+
+def _one_update(rows: Indices, number: int) -> Sequence[Any]:
+    return (rows,)
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,7 @@ class Objective:
     # How many rows an epoch has, if they are not the task's training rows.
     rows: int | None = None
     # From a batch's rows and number, the updates to make in its place.
-    updates: Callable[[Indices, int], Sequence[Any]] = lambda rows, number: (rows,)
+    updates: Callable[[Indices, int], Sequence[Any]] = _one_update
     # Before each update, new values for tensors that have no rate.
     prepare: Callable[[Tensors, Any], Tensors] | None = None
     # From the tensors, their gradients and the batch's number, the gradients that the optimiser is to follow.
@@ -67,6 +77,8 @@ class Trainer:
     optimiser: torch.optim.Optimizer
     scaler: torch.amp.GradScaler
     total_loss: Callable[[Sequence[TermLoss], Tensors, Sequence[Any]], Tensor]
+    # None if steps run eagerly.
+    graphs: Graphs | None = None
 
 
 def total_loss(losses: Sequence[TermLoss], tensors: Tensors, inputs: Sequence[Any]) -> Tensor:
@@ -74,27 +86,62 @@ def total_loss(losses: Sequence[TermLoss], tensors: Tensors, inputs: Sequence[An
     return torch.stack(terms).sum()
 
 
-def start_training(objective: Objective, runtime: Runtime, weight_decay: float = 0.0) -> Trainer:
-    rates = objective.rates
+def fits_a_graph(objective: Objective) -> bool:
+    """Whether a step is kernels alone. A replay would skip hooks, and a method's own updates vary freely in shape."""
+    hooked = objective.prepare or objective.transform_gradients or objective.updates is not _one_update
+    return not hooked and all(term.recordable for term in objective.terms)
+
+
+def start_training(
+    objective: Objective, runtime: Runtime, weight_decay: float = 0.0, notify: Listener = ignore
+) -> Trainer:
+    rates, recorded = objective.rates, records_graphs(runtime) and fits_a_graph(objective)
     tensors = {name: tensor.detach().clone().requires_grad_(name in rates) for name, tensor in objective.start.items()}
     groups = [
-        {"params": [tensors[name] for name in rates if rates[name] == rate], "full_rate": rate}
+        {
+            "params": [tensors[name] for name in rates if rates[name] == rate],
+            "full_rate": rate,
+            # A graph would keep a number as it was when recorded.
+            "lr": torch.tensor(float(rate), device=runtime.device) if recorded else rate,
+        }
         for rate in dict.fromkeys(rates.values())
     ]
+    optimiser = torch.optim.AdamW(groups, weight_decay=weight_decay, fused=True, capturable=recorded)
+    # Beside a fused optimiser the scaler never reads the host, so it can be recorded too.
     scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.dtype == torch.float16)
-    loss = compiled(total_loss, runtime.device) if runtime.compile else total_loss
-    return Trainer(objective, tensors, torch.optim.AdamW(groups, weight_decay=weight_decay, fused=True), scaler, loss)
+    if not recorded:
+        return Trainer(objective, tensors, optimiser, scaler, compiled(total_loss) if runtime.compile else total_loss)
+    # Each shape's first step is meant to run unrecorded.
+    vars(optimiser)["_warned_capturable_if_run_uncaptured"] = True
+    # Unlike the runtime's, a tensor's device has an index.
+    device = next(iter(tensors.values())).device
+    graphs = Graphs(cuda_recorder(device), device, notify, partial(_forget_step, optimiser))
+    return Trainer(objective, tensors, optimiser, scaler, total_loss, graphs)
 
 
 def step(trainer: Trainer, update: Any, number: int, rate_factor: float = 1.0) -> Tensor:
     """Make one update, and give its loss. That stays on the device, so the host never waits for it."""
     objective, tensors = trainer.objective, trainer.tensors
     for group in trainer.optimiser.param_groups:
-        group["lr"] = group["full_rate"] * rate_factor
+        if trainer.graphs:
+            group["lr"].fill_(group["full_rate"] * rate_factor)
+        else:
+            group["lr"] = group["full_rate"] * rate_factor
     if objective.prepare:
         with torch.no_grad():
             tensors.update(objective.prepare(tensors, update))
-    inputs = [term.inputs(update, number) for term in objective.terms]
+    inputs, descend = [term.inputs(update, number) for term in objective.terms], partial(_descend, trainer, number)
+    return run(trainer.graphs, descend, inputs) if trainer.graphs else descend(inputs)
+
+
+def _forget_step(optimiser: torch.optim.Optimizer) -> None:
+    optimiser.zero_grad()
+    # The scaler lends the optimiser this for one step, and would multiply the next by it.
+    vars(optimiser).pop("grad_scale", None)
+
+
+def _descend(trainer: Trainer, number: int, inputs: Sequence[Any]) -> Tensor:
+    objective, tensors = trainer.objective, trainer.tensors
     loss = trainer.total_loss([term.loss for term in objective.terms], tensors, inputs)
     trainer.scaler.scale(loss).backward()
     if objective.transform_gradients:
@@ -111,18 +158,19 @@ def step(trainer: Trainer, update: Any, number: int, rate_factor: float = 1.0) -
 def minimise(context: TrainingContext, objective: Objective) -> Tensors:
     """Train on the context's schedule, and give the tensors of the epoch that validates best, or of the last."""
     schedule, runtime = context.schedule, context.network.runtime
-    trainer, order = start_training(objective, runtime, schedule.weight_decay), stream(context, "order")
+    trainer = start_training(objective, runtime, schedule.weight_decay, context.notify)
+    order = stream(context, "order")
     best, best_score = objective.start, -math.inf
     if (shortfall := validation_shortfall(context)) and objective.stage == TRAINING:
         unused = f"the validation rows neither choose an epoch nor calibrate, as {shortfall}"
         context.notify(Notice(f"{context.task.name}: {unused}. More rows would mend that."))
-    with _seeded_dropout(context, objective.stage):
+    with _seeded_dropout(context, objective.stage), _freeing_graphs(trainer):
         for epoch in range(schedule.epochs):
             losses = _epoch(context, trainer, order.permutation(objective.rows or len(context.train.corpus)), epoch)
             latest = {name: tensor.detach().clone() for name, tensor in trainer.tensors.items()}
             _require_finite(context, epoch, [losses, *latest.values()])
             score = objective.validate(latest) if objective.validate else None
-            parts = losses.tensor_split(min(len(losses), math.ceil(CURVE_POINTS / schedule.epochs)))
+            parts = losses.cpu().tensor_split(min(len(losses), math.ceil(CURVE_POINTS / schedule.epochs)))
             context.notify(EpochFinished(objective.stage, tuple(float(part.mean()) for part in parts), score))
             if shortfall or (score or 0.0) >= best_score:
                 best, best_score = latest, score or 0.0
@@ -151,6 +199,15 @@ def rate_factor(schedule: Schedule, number: int, steps: int) -> float:
 
 
 @contextmanager
+def _freeing_graphs(trainer: Trainer) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if trainer.graphs:
+            release(trainer.graphs)
+
+
+@contextmanager
 def _seeded_dropout(context: TrainingContext, stage: str) -> Iterator[None]:
     """Seed the global generator for this task and stage, and restore it afterwards. Dropout takes no other."""
     device = context.network.runtime.device
@@ -162,7 +219,7 @@ def _seeded_dropout(context: TrainingContext, stage: str) -> Iterator[None]:
 
 
 def _require_finite(context: TrainingContext, epoch: int, tensors: Sequence[Tensor]) -> None:
-    if not all(tensor.isfinite().all() for tensor in tensors):
+    if not torch.stack([tensor.isfinite().all() for tensor in tensors]).all():
         raise CtcError(
             f"The loss of task '{context.task.name}' stopped being finite in epoch {epoch + 1}. Earlier tasks "
             f"are intact. Try --set rate={context.schedule.rate / 10:g}, --precision fp32, or the cosine losses."

@@ -2,20 +2,25 @@
 
 from dataclasses import replace
 from functools import partial, reduce
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounter
+from torch._inductor.exc import GPUTooOldForTriton, TritonMissing
 from torch.testing import assert_close
 
 from ctc.backbones.bert import BERT
-from ctc.backbones.layout import lay_out
 from ctc.encoder.runtime import choose_dtype, choose_runtime
+from ctc.errors import CtcError
 from ctc.events import ignore
 from ctc.model.inference import task_logits
 from ctc.model.learning import learn_task
+from ctc.prompts.bank import new_prompt
 from ctc.spec import Settings
+from ctc.state import State
+from ctc.training.compiling import compiled as compile_function
 from ctc.training.loop import start_training, step
 from tests.tiny import FAMILIES, infocomp_objective, new_model, small, toy_stream, toy_task
 
@@ -29,14 +34,16 @@ def graphs(monkeypatch):
     real = torch.compile
     torch.compiler.reset()
     monkeypatch.setattr(
-        torch, "compile", lambda function, mode, **options: real(function, backend=counter, fullgraph=True, **options)
+        torch, "compile", lambda function, **options: real(function, backend=counter, fullgraph=True, **options)
     )
     return counter
 
 
 def second_task_trainer(backbone, *, compiled, **settings):
     model = new_model(backbone, options={"s_info_every": 1}, compile=False, max_length=80, **settings)
-    model = learn_task(model, toy_task("first", validation=0))
+    # A shared prompt is all that s-info needs of an earlier task.
+    shared = new_prompt(model.network, model.plan.options.shared_length, generator=torch.Generator().manual_seed(0))
+    model = replace(model, state=State({"shared": shared}, ()))
     runtime = replace(model.network.runtime, compile=compiled)
     model = replace(model, network=replace(model.network, runtime=runtime))
     return start_training(infocomp_objective(model, toy_task("second", longest=60)), runtime)
@@ -57,6 +64,7 @@ def assert_compiled_equals_eager(backbone, **settings):
         assert_close(loss_and_gradients(compiled, rows), loss_and_gradients(eager, rows), atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.machine_code
 @pytest.mark.unchecked
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_compiled_step_equals_the_eager_one(checkpoint, device):
@@ -64,8 +72,10 @@ def test_the_compiled_step_equals_the_eager_one(checkpoint, device):
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize(("family", "recipe"), [("roberta", "paper"), ("deberta-v2", "paper"), ("distilbert", "fast")])
-def test_other_adapters_trace_as_one_graph(checkpoint, graphs, family, recipe):
+@pytest.mark.parametrize(
+    ("family", "recipe"), [("bert", "fast"), ("roberta", "paper"), ("deberta-v2", "paper"), ("distilbert", "fast")]
+)
+def test_adapters_trace_as_one_graph(checkpoint, graphs, family, recipe):
     assert_compiled_equals_eager(checkpoint(family), recipe=recipe)
     assert graphs.frame_count == 1
 
@@ -115,6 +125,18 @@ def test_q_tunings_step_with_retention_traces_without_a_break(checkpoint, graphs
     assert graphs.frame_count == 2
 
 
+@pytest.mark.parametrize(
+    "error", [TritonMissing(None), GPUTooOldForTriton(SimpleNamespace(name="GTX 1080", major=6, minor=1), None)]
+)
+def test_compiling_without_triton_says_what_to_pass(monkeypatch, error):
+    def fail():
+        raise error
+
+    monkeypatch.setattr(torch, "compile", lambda function, **options: function)
+    with pytest.raises(CtcError, match=r"needs Triton.*--no-compile"):
+        compile_function(fail)()
+
+
 def test_auto_precision_is_fp32_on_a_cpu():
     assert choose_dtype("auto", torch.device("cpu")) == torch.float32
 
@@ -136,20 +158,14 @@ def test_the_cuda_defaults_learn_a_stream(checkpoint):
 
 
 @pytest.mark.cuda
-def test_a_step_never_waits_for_the_device(checkpoint):
+@pytest.mark.parametrize("replayed", [False, True])
+def test_a_step_never_waits_for_the_device(checkpoint, replayed):
     trainer = second_task_trainer(checkpoint(), compiled=False, device="cuda")
+    trainer = trainer if replayed else replace(trainer, graphs=None)
     step(trainer, np.arange(8), 0)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        loss = step(trainer, np.arange(8, 16), 1)
+        loss = step(trainer, np.arange(8), 1)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()
-
-
-@pytest.mark.parametrize(("prompt_length", "most"), [(0, 13), (40, 7)])
-def test_static_batches_come_in_a_few_shapes(prompt_length, most):
-    rng, cpu = np.random.default_rng(0), torch.device("cpu")
-    batches = (rng.integers(3, longest, size=8) for longest in rng.integers(4, 257, size=500))
-    layouts = (lay_out(lengths, lengths * 0, cpu, prompt_length=prompt_length, shapes="static") for lengths in batches)
-    assert len({(layout.grid.shape, layout.cells.shape) for layout in layouts}) <= most

@@ -12,7 +12,6 @@ from ctc.backbones.layout import send
 from ctc.encoder.corpus import Batch, Indices, draw_batch
 from ctc.encoder.features import batch_features, corpus_features
 from ctc.encoder.network import Network, added_tokens
-from ctc.encoder.runtime import step_shapes
 from ctc.heads.linear import Head, Standardiser, absorb, calibration, head_of, head_tensors, logits, scaled, standardise
 from ctc.losses import Loss
 from ctc.prompts.bank import Join
@@ -21,6 +20,7 @@ from ctc.training.adequacy import validation_shortfall
 from ctc.training.context import Labelled, TrainingContext, keeps_best_epoch, stream, validation_score
 from ctc.training.head_start import HeadStart, starting_head
 from ctc.training.loop import Objective, Term, minimise
+from ctc.training.paths import batch_shapes, is_own_loss, stays_on_device
 
 # Enough training rows to compare two heads' logits.
 _SCALE_ROWS = 256
@@ -44,8 +44,9 @@ class TrainingBatch:
 
 def draw(context: TrainingContext, rows: Indices, prompt_length: int) -> TrainingBatch:
     """The training rows as a batch, with room for `prompt_length` input-prompt tokens in each text."""
-    network, shapes = context.network, step_shapes(context.network.runtime)
-    filler = (0, 0 if shapes == "free" else context.schedule.batch_size - len(rows))
+    network, shapes = context.network, batch_shapes(context.network)
+    full = min(context.schedule.batch_size, len(context.train.corpus))
+    filler = (0, 0 if shapes == "free" else max(0, full - len(rows)))
     weights = np.pad(np.full(len(rows), 1 / len(rows), dtype=np.float32), filler)
     filled = np.pad(rows, filler, mode="edge")
     batch = draw_batch(network, context.train.corpus, filled, prompt_length, shapes=shapes)
@@ -58,10 +59,11 @@ def classification(context: TrainingContext, prompts: Tensors, join: Join) -> Cl
     start, added = starting_head(context, join(prompts)), added_tokens(network, join(prompts))
     head = head_tensors(start.head)
     loss = partial(_loss, network, join, context.loss, start.standardiser, context.train.labels)
+    recordable = stays_on_device(network) and is_own_loss(context.loss)
     objective = Objective(
         start={**prompts, **head},
         rates=dict.fromkeys(prompts, schedule.rate) | dict.fromkeys(head, schedule.head_rate),
-        terms=(Term(lambda rows, number: draw(context, rows, added), loss),),
+        terms=(Term(lambda rows, number: draw(context, rows, added), loss, recordable),),
         validate=partial(_score, context, join, start.standardiser) if keeps_best_epoch(context) else None,
     )
     return Classification(objective, join, start)

@@ -28,6 +28,7 @@ from ctc.spec import Amount, Count, Weight
 from ctc.state import State, Tensors
 from ctc.training.context import TrainingContext, stream
 from ctc.training.loop import Objective, Term
+from ctc.training.paths import is_own_loss, stays_on_device
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -78,8 +79,9 @@ def _with_p_info(options: Options, context: TrainingContext, base: Objective) ->
     width, dim = readout_width(context.network), base.start["private"].shape[-1]
     # The identity, repeated where the read-out joins two states.
     w1 = torch.eye(dim, device=context.network.runtime.device)[torch.arange(width) % dim]
-    loss = partial(_p_info, find_loss("p_info", options.p_info), options.p_info_weight)
-    return _with_term(context, base, Term(lambda rows, number: (), loss), "w1", w1)
+    form = find_loss("p_info", options.p_info)
+    term = Term(lambda rows, number: (), partial(_p_info, form, options.p_info_weight), is_own_loss(form))
+    return _with_term(context, base, term, "w1", w1)
 
 
 def _p_info(loss: Loss, weight: float, tensors: Tensors, inputs: tuple[()]) -> Tensor:
@@ -108,8 +110,10 @@ def _with_s_info(options: Options, context: TrainingContext, base: Objective) ->
         drawn = draw(context, chosen, added_tokens(network, base.start["shared"]))
         return drawn, before[places[drawn.rows]]
 
-    loss = partial(_s_info, network, find_loss("s_info", options.s_info), options.s_info_weight * every)
-    return _with_term(context, base, Term(inputs, loss), "wq", torch.eye(width, device=device))
+    form = find_loss("s_info", options.s_info)
+    loss = partial(_s_info, network, form, options.s_info_weight * every)
+    term = Term(inputs, loss, stays_on_device(network) and is_own_loss(form))
+    return _with_term(context, base, term, "wq", torch.eye(width, device=device))
 
 
 def _s_info(

@@ -13,6 +13,7 @@ from torch.nn.functional import kl_div, linear, pad
 from ctc.core.validation import CHECKED
 from ctc.encoder.features import batch_features, corpus_features
 from ctc.encoder.network import Network, Prompt, added_tokens
+from ctc.heads.fitting import svd
 from ctc.heads.linear import Standardiser, head_tensors, standardise
 from ctc.methods.frozen.classification import Classification, TrainingBatch, classification, draw, train_prompts
 from ctc.methods.frozen.factory import prompt_method
@@ -22,6 +23,7 @@ from ctc.spec import Count, Weight
 from ctc.state import State, Tensors, count_parameters
 from ctc.training.context import TrainingContext, generator
 from ctc.training.loop import Term
+from ctc.training.paths import stays_on_device
 
 Queue = Float[Tensor, "layers parts queued embedding"]
 
@@ -38,7 +40,7 @@ class Options:
 def evict(queue: Queue, rows: int) -> Float[Tensor, "layers parts rows embedding"]:
     """The queue's leading principal components, each as long as its singular value."""
     flat = rearrange(queue, "layers parts queued dim -> queued (layers parts dim)")
-    _, singular, axes = torch.linalg.svd(flat - flat.mean(dim=0), full_matrices=False)
+    _, singular, axes = svd(flat - flat.mean(dim=0))
     kept = (singular[:, None] * axes)[:rows]
     kept = pad(kept, (0, 0, 0, rows - len(kept)))
     return rearrange(kept, "rows (layers parts dim) -> layers parts rows dim", layers=len(queue), parts=queue.shape[1])
@@ -84,6 +86,7 @@ def problem(options: Options, context: TrainingContext, state: State) -> tuple[C
     term = Term(
         lambda rows, number: draw(context, rows, added_tokens(network, prefix)),
         partial(_retention, network, plain.start.standardiser, before, options.retention_weight),
+        stays_on_device(network),
     )
     return replace(plain, objective=replace(plain.objective, terms=(*plain.objective.terms, term))), earlier
 

@@ -1,0 +1,21 @@
+"""A device that runs out of memory, as an error that says what to change."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from ctc.errors import CtcError
+
+CACHE_ADVICE = "Try --set cache_mb=0, or --device cpu."
+
+
+@contextmanager
+def within_memory(doing: str, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        # MPS raises a plain RuntimeError, and so does CUDA outside torch's allocator.
+        if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+            raise
+        raise CtcError(f"The device ran out of memory while {doing}. {advice}") from error
