@@ -1,6 +1,13 @@
-"""`nox` lints, checks types and runs the tests. `nox -s benchmarks` measures speed, and `durability` kills saves."""
+"""`nox` lints, checks types and runs the tests.
+
+`nox -s benchmarks` measures speed, `gpu` tries a GPU, and `durability` kills saves.
+"""
+
+import sys
+from pathlib import Path
 
 import nox
+from nox.command import CommandFailed
 
 nox.options.sessions = ["lint", "types", "tests"]
 nox.options.reuse_venv = "yes"
@@ -42,3 +49,27 @@ def benchmarks(session: nox.Session) -> None:
     # Contenders share one heap. If glibc gave memory back after each, the next would pay to fault it in again.
     keep_memory = {"MALLOC_TRIM_THRESHOLD_": str(2**33), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
     session.run("pytest", "benchmarks", "--benchmark-columns=median,rounds", *session.posargs, env=keep_memory)
+    session.run("pytest", "tests/training", "-m", "machine_code and not cuda")
+
+
+@nox.session(venv_backend="none")
+def gpu(session: nox.Session) -> None:
+    """The CUDA tests and benchmarks, offline, in the environment that runs nox. It needs the test and bench extras."""
+    session.run(sys.executable, "-c", "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'")
+    table, failed = Path("build/gpu.md"), []
+    table.unlink(missing_ok=True)
+    # Each part has a process of its own, so that a crash in one loses nothing of the others.
+    parts = {
+        "tests": ["tests/training", "-m", "cuda and not machine_code"],
+        "benchmarks": ["benchmarks/test_gpu.py", "--device=cuda", f"--table={table}", *session.posargs],
+        "--compile": ["tests/training", "-m", "cuda and machine_code"],
+    }
+    for name, arguments in parts.items():
+        try:
+            session.run(sys.executable, "-m", "pytest", *arguments, env={"HF_HUB_OFFLINE": "1"})
+        except CommandFailed:
+            failed.append(name)
+    if table.exists():
+        session.log(f"{table}:\n{table.read_text(encoding='utf-8')}")
+    if failed:
+        session.error(f"Failed: {', '.join(failed)}")

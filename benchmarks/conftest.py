@@ -12,6 +12,10 @@ FINDINGS = pytest.StashKey[list[str]]()
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="cpu or cuda")
     parser.addoption("--batches", type=int, default=24, help="batches in the training benchmark: a multiple of 8")
+    parser.addoption("--table", default="build/gpu.md", help="where the GPU's figures are written")
+    parser.addoption(
+        "--backbone", help="a checkpoint on disk for the GPU's run on real data, in place of random weights"
+    )
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -60,8 +64,8 @@ def race(benchmark, device):
         return perf_counter()
 
     def run(contenders, batches, warm_up=(0,)):
-        # A GPU records a graph for each shape, on its third sight of it.
-        for batch in [*range(batches)] * 3 if "cuda" in device else warm_up:
+        # A GPU records a graph for each shape, on its first sight of it.
+        for batch in range(batches) if "cuda" in device else warm_up:
             for contender in contenders.values():
                 contender(batch)
         seconds, numbers = Counter(), iter(range(batches))

@@ -52,23 +52,6 @@ def test_a_step_against_peft(request, backbone, device, race, report):
     report("Step under fast with both losses, times PEFT's speed", seconds["peft"] / seconds["fast"])
 
 
-def test_a_step_against_peft_on_a_gpu(request, backbone, device, race, report):
-    if device == "cpu":
-        pytest.skip("needs --device cuda")
-    batches = request.config.getoption("--batches")
-    splits, model = batches_of_texts(batches), partial(new_model, backbone, device=device)
-    plain = partial(model, recipe="paper", options=NO_LOSSES)
-    contenders = {
-        "input prompts, eager fp32": ctc_step(plain(precision="fp32", compile=False), splits),
-        "input prompts, AMP": ctc_step(plain(compile=False), splits),
-        "input prompts, AMP and compile": ctc_step(plain(compile=True), splits),
-        "fast, AMP and compile": ctc_step(after_tasks(model(batch_size=BATCH, compile=True), splits, 1), splits),
-    }
-    seconds = race({**contenders, "peft": peft_step(model(), splits)}, batches)
-    for name in contenders:
-        report(f"Step with {name}, times PEFT's speed under AMP", seconds["peft"] / seconds[name])
-
-
 @pytest.mark.parametrize(("recipe", "batches"), [("fast", 8), ("paper", 5)])
 def test_a_step_at_task_15_against_task_2(backbone, device, race, report, recipe, batches):
     splits, model = (
