@@ -1,7 +1,7 @@
 """Half precision, compilation and CUDA change the speed, and nothing else beyond rounding."""
 
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,9 +22,23 @@ from ctc.spec import Settings
 from ctc.state import State
 from ctc.training.compiling import compiled as compile_function
 from ctc.training.loop import start_training, step
-from tests.tiny import FAMILIES, infocomp_objective, new_model, small, toy_stream, toy_task
+from tests.tiny import FAMILIES, infocomp_objective, new_model, save_checkpoint, small, toy_stream, toy_task
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+
+
+@pytest.fixture(scope="module")
+def shallow(tmp_path_factory):
+    """Checkpoints with one whole layer and the last. Tracing takes seconds for each, and more only repeat the first."""
+
+    @cache
+    def folder(family="bert"):
+        model_type, options = FAMILIES[family]
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(FAMILIES, family, (model_type, options | {"num_hidden_layers": 2}))
+            return save_checkpoint(tmp_path_factory.mktemp(family), family)
+
+    return folder
 
 
 @pytest.fixture
@@ -73,22 +87,23 @@ def test_the_compiled_step_equals_the_eager_one(checkpoint, device):
 
 @pytest.mark.unchecked
 @pytest.mark.parametrize(
-    ("family", "recipe"), [("bert", "fast"), ("roberta", "paper"), ("deberta-v2", "paper"), ("distilbert", "fast")]
+    ("family", "settings"),
+    [("roberta", {"prompted_layers": 2}), ("deberta-v2", {"recipe": "paper"}), ("distilbert", {})],
 )
-def test_adapters_trace_as_one_graph(checkpoint, graphs, family, recipe):
-    assert_compiled_equals_eager(checkpoint(family), recipe=recipe)
+def test_adapters_trace_as_one_graph(shallow, graphs, family, settings):
+    assert_compiled_equals_eager(shallow(family), **settings)
     assert graphs.frame_count == 1
 
 
 @pytest.mark.unchecked
 @pytest.mark.parametrize(("method", "most"), [("infocomp", 6), ("progprompt", 4)])
-def test_fifteen_tasks_of_many_lengths_share_a_few_graphs(checkpoint, graphs, method, most):
+def test_fifteen_tasks_of_many_lengths_share_a_few_graphs(shallow, graphs, method, most):
     topics, fields = ("fruit", "tools", "pets", "sky"), ("left", "right")
     stream = [
         toy_task(f"task {i}", topics[: 2 + i % 3], fields=fields[: 1 + i % 2], rows=17, longest=6 + 9 * i)
         for i in range(15)
     ]
-    reduce(learn_task, stream, new_model(checkpoint(), method=method, compile=True))
+    reduce(learn_task, stream, new_model(shallow(), method=method, compile=True))
     assert 1 <= graphs.frame_count <= most
 
 
@@ -119,8 +134,8 @@ def test_the_baselines_learn_under_a_loss_scaler(checkpoint, method, device):
 
 
 @pytest.mark.unchecked
-def test_q_tunings_step_with_retention_traces_without_a_break(checkpoint, graphs):
-    model = new_model(checkpoint(), compile=True, epochs=1, **small("q-tuning", checkpoint(), queue_capacity=1))
+def test_q_tunings_step_with_retention_traces_without_a_break(shallow, graphs):
+    model = new_model(shallow(), compile=True, epochs=1, **small("q-tuning", shallow(), queue_capacity=1))
     reduce(learn_task, [toy_task("first"), toy_task("second")], model)
     assert graphs.frame_count == 2
 
