@@ -184,13 +184,13 @@ def with_option(field):
         ("methods", "per-task", "thing = 1", "and by ctc itself"),
         ("methods", "warm-start", "thing = 1", "defined by 'ctc-example' and by 'other-one'"),
         ("losses", "mine", "thing = 1", "no function"),
-        ("backbones", "mpnet", "thing = 1", "no ctc.plugin.Adapter"),
+        ("backbones", "ernie", "thing = 1", "no ctc.plugin.Adapter"),
     ],
 )
 @pytest.mark.usefixtures("installed")
 def test_a_faulty_plug_in_is_named_and_stops_nothing_else(capsys, package, checkpoint, group, name, source, cause):
     package(group, name, source)
-    settings = {"methods": {"method": name}, "losses": {"loss": name}, "backbones": {"backbone": checkpoint("mpnet")}}
+    settings = {"methods": {"method": name}, "losses": {"loss": name}, "backbones": {"backbone": checkpoint("ernie")}}
     with pytest.raises(CtcError, match="'other-one'") as refusal:
         ctc.new_model({"backbone": checkpoint(), **settings[group]})
     assert cause in str(refusal.value)

@@ -1,12 +1,14 @@
 """Tiny random checkpoints of every family, and tasks that they can learn. Nothing is downloaded."""
 
 import csv
+import json
 import random
 import re
 from dataclasses import replace
 
 import torch
 import transformers
+from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 import ctc
@@ -51,10 +53,10 @@ FAMILIES = {
     "deberta-v3": ("deberta-v2", _DEBERTA_V3),
     "distilbert": ("distilbert", {**_BERT, "hidden_dim": 48}),
     "mpnet": ("mpnet", _ROBERTA),
-    "modernbert": ("modernbert", {**_BERT, **_IDS, "local_attention": 16}),
+    "modernbert": ("modernbert", {**_BERT, **_IDS, "local_attention": 16, "global_attn_every_n_layers": 2}),
     "electra": ("electra", {**_BERT, "embedding_size": 16}),
 }
-GENERIC = ("distilbert", "mpnet", "modernbert", "electra")
+GENERIC = ("electra",)
 TUNED = tuple(name for name in FAMILIES if name not in GENERIC)
 
 
@@ -73,7 +75,7 @@ def tokenizer(roberta_style=False):
 
 
 def save_checkpoint(folder, family, *, word_head=True, seed=0):
-    model_type, options = FAMILIES[family]
+    model_type, options = FAMILIES.get(family, (family, _BERT))
     words = tokenizer("roberta" in family)
     config = transformers.AutoConfig.for_model(model_type, vocab_size=len(words), **options)
     torch.manual_seed(seed)
@@ -83,6 +85,31 @@ def save_checkpoint(folder, family, *, word_head=True, seed=0):
             weight.data += torch.randn_like(weight) * 0.1
     model.save_pretrained(folder)
     words.save_pretrained(folder)
+    return str(folder)
+
+
+def write_sentence_files(
+    folder, pooling="mean_tokens", dense=0, activation="torch.nn.Tanh", prompts=None, default=None, length=None
+):
+    """Make a checkpoint's folder a sentence encoder's, as sentence-transformers saves one."""
+    kinds = ["Transformer", "Pooling", *["Dense"] * bool(dense), "Normalize"]
+    modules = [
+        {"path": f"{i}_{kind}" if i else "", "type": f"sentence_transformers.models.{kind}"}
+        for i, kind in enumerate(kinds)
+    ]
+    files = {
+        "modules.json": modules,
+        "1_Pooling/config.json": {"pooling_mode_mean_tokens": False, f"pooling_mode_{pooling}": True},
+        "2_Dense/config.json": {"activation_function": activation},
+        "config_sentence_transformers.json": {"prompts": prompts, "default_prompt_name": default},
+        "sentence_bert_config.json": {"max_seq_length": length},
+    }
+    for name, body in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(body))
+    if dense:
+        weights = torch.nn.Linear(_SIZE["hidden_size"], dense).state_dict(prefix="linear.")
+        save_file(weights, folder / "2_Dense/model.safetensors")
     return str(folder)
 
 

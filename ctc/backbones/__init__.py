@@ -3,11 +3,23 @@
 from ctc.backbones.adapter import Adapter
 from ctc.backbones.bert import BERT, ROBERTA
 from ctc.backbones.deberta import DEBERTA, DEBERTA_V2
+from ctc.backbones.distilbert import DISTILBERT
+from ctc.backbones.modernbert import MODERNBERT
+from ctc.backbones.mpnet import MPNET
 from ctc.core.registry import Registry
 
 ADAPTERS: Registry[Adapter] = Registry(
     "backbone adapter",
     "ctc.backbones",
-    {"bert": BERT, "roberta": ROBERTA, "xlm-roberta": ROBERTA, "deberta": DEBERTA, "deberta-v2": DEBERTA_V2},
+    {
+        "bert": BERT,
+        "roberta": ROBERTA,
+        "xlm-roberta": ROBERTA,
+        "deberta": DEBERTA,
+        "deberta-v2": DEBERTA_V2,
+        "distilbert": DISTILBERT,
+        "modernbert": MODERNBERT,
+        "mpnet": MPNET,
+    },
     flaw=lambda entry: None if isinstance(entry, Adapter) else "it is no ctc.plugin.Adapter",
 )

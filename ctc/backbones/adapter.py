@@ -19,6 +19,10 @@ Packed: TypeAlias = Float[Tensor, "tokens dim"]
 LayerPrompt: TypeAlias = Float[Tensor, "2 length dim"]
 
 
+def _as_they_are(module: Module, depth: int, hidden: Packed) -> Packed:
+    return hidden
+
+
 @dataclass(frozen=True)
 class Adapter:
     """Pure functions of the encoder's module, which comes first in each."""
@@ -40,3 +44,6 @@ class Adapter:
     attention_output: str | None = "encoder.layer.{}.attention.output.dense"
     takes_layer_prompts: bool = True
     takes_half_precision: bool = True
+    # What `layer` gives after this many layers, made fit to read, as `last_layer`'s results already are.
+    # Only a family whose layers do not end in a norm needs it.
+    normalised: Callable[[Module, int, Packed], Packed] = _as_they_are

@@ -16,7 +16,9 @@ from torch import Tensor
 
 from ctc.backbones import ADAPTERS
 from ctc.backbones.adapter import Adapter, Config, Module
+from ctc.backbones.dense import load_dense
 from ctc.backbones.generic import GENERIC
+from ctc.backbones.sentence import Sentence
 from ctc.core.quiet import quiet_transformers
 from ctc.errors import CtcError, first_line
 from ctc.spec import located
@@ -45,6 +47,17 @@ class Checkpoint:
     revision: str | None = None
     # Only where they had to be read to tell this checkpoint from another.
     weights: Weights | None = None
+    # What a model follows of a sentence encoder's own configuration. None until a plan or a pin has settled that.
+    settled: Sentence | None = None
+
+    @property
+    def sentence(self) -> Sentence:
+        return self.settled or Sentence()
+
+    @property
+    def width(self) -> int:
+        """That of a pooled state, after any Dense layers."""
+        return self.sentence.dense[-1].width if self.sentence.dense else self.config.hidden_size
 
     @property
     def depth(self) -> int:
@@ -62,6 +75,8 @@ class Backbone:
     # The encoder under its masked-word head, if the checkpoint has a trained one.
     word_model: Module | None
     fingerprint: str
+    # A sentence encoder's Dense layers, which are most often none.
+    dense: Module
 
 
 def open_checkpoint(name: str, adapters: Mapping[str, Adapter] = ADAPTERS, revision: str | None = None) -> Checkpoint:
@@ -89,7 +104,8 @@ def load_backbone(checkpoint: Checkpoint, device: torch.device) -> Backbone:
     """The frozen weights, on `device`."""
     weights = checkpoint.weights or _weights(checkpoint)
     model = weights.model.requires_grad_(False).eval().to(device)
-    return Backbone(checkpoint, model.base_model, model if weights.has_word_head else None, weights.fingerprint)
+    dense = load_dense(checkpoint.name, checkpoint.revision, checkpoint.sentence.dense).to(device)
+    return Backbone(checkpoint, model.base_model, model if weights.has_word_head else None, weights.fingerprint, dense)
 
 
 def word_logits(word_model: Module, states: Float[Tensor, "rows dim"]) -> Float[Tensor, "rows vocabulary"]:

@@ -74,6 +74,11 @@ def run_together(task: Task) -> Task:
     return replace(task, templates=(" ".join(f"{{{field}}}" for field in task.fields),))
 
 
+def prefixed(task: Task, prefix: str) -> Task:
+    """The task with a sentence encoder's prompt before each template that does not start with it."""
+    return replace(task, templates=tuple(prefix + template.removeprefix(prefix) for template in task.templates))
+
+
 def check_template(template: str, fields: Sequence[str], tokenizer: Any, max_length: int) -> None:
     _room(_parse(template, fields, tokenizer), template, max_length)
 

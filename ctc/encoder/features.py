@@ -50,9 +50,13 @@ def corpus_features(
 def sentence_vectors(
     network: Network, depth: int, rows: Sequence[Row], max_length: int, stage: str, notify: Listener
 ) -> Float[Tensor, "rows dim"]:
-    """The mean state after `depth` layers. Fields are run together, so that they do not give the task away."""
-    checkpoint, lower = network.backbone.checkpoint, replace(network, readout="mean", split=0, depth=depth)
-    bare = Task("bare", ("text",), (), templates=("{text}",))
-    length = min(max_length, checkpoint.window)
+    """The state after `depth` layers, pooled as a sentence encoder asks or else by its mean.
+
+    Fields are run together, so that they do not give the task away.
+    """
+    checkpoint, own = network.backbone.checkpoint, network.backbone.checkpoint.sentence
+    lower = replace(network, readout=own.pooling or "mean", split=0, depth=depth)
+    bare = Task("bare", ("text",), (), templates=(own.prefix + "{text}",))
+    length = min(max_length, checkpoint.window, own.max_length or max_length)
     corpus = build_corpus(lower, bare, [(" ".join(row),) for row in rows], length)
     return corpus_features(lower, corpus, None, stage=stage, notify=notify)

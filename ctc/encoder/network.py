@@ -37,13 +37,25 @@ def added_tokens(network: Network, prompt: Prompt | None) -> int:
 
 
 def readout_width(network: Network) -> int:
-    return network.backbone.encoder.config.hidden_size * (2 if network.readout == "mask" else 1)
+    return network.backbone.checkpoint.width * (2 if network.readout == "mask" else 1)
+
+
+def is_bare_cls(network: Network) -> bool:
+    """Whether the read-out is the paper's: a first token that was not trained to stand for its text."""
+    return network.readout == "cls" and network.backbone.checkpoint.sentence.pooling != "cls"
 
 
 def read(
     network: Network, states: Float[Tensor, "text_tokens below"], layout: Layout, prompt: Prompt | None
 ) -> Float[Tensor, "batch width"]:
     """Each text's read-out, from the states that enter layer `network.split`."""
+    pooled = _pooled(network, states, layout, prompt)
+    return network.backbone.dense(pooled) if network.backbone.checkpoint.sentence.dense else pooled
+
+
+def _pooled(
+    network: Network, states: Float[Tensor, "text_tokens below"], layout: Layout, prompt: Prompt | None
+) -> Float[Tensor, "batch width"]:
     adapter, encoder = network.backbone.checkpoint.adapter, network.backbone.encoder
     by_layer: list[Tensor | None] = [None] * (network.depth - network.split)
     hidden = states
@@ -56,7 +68,8 @@ def read(
         for index, layer_prompt in enumerate(by_layer[:-1], start=network.split):
             hidden = adapter.layer(encoder, index, hidden, layout, layer_prompt)
         if network.readout == "mean":
-            return _mean(adapter.layer(encoder, network.depth - 1, hidden, layout, by_layer[-1]), layout).float()
+            hidden = adapter.layer(encoder, network.depth - 1, hidden, layout, by_layer[-1])
+            return _mean(adapter.normalised(encoder, network.depth, hidden), layout).float()
         readouts, below = adapter.last_layer(encoder, hidden, layout, by_layer[-1])
         return (readouts if network.readout == "cls" else torch.cat([readouts, _mean(below, layout)], dim=1)).float()
 

@@ -13,13 +13,13 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ctc.data.templates import Sequenced
-from ctc.encoder.network import Network
+from ctc.encoder.network import Network, is_bare_cls
 
 
 def overlap(network: Network, texts: Sequence[Sequenced]) -> Float[Tensor, "texts pairs"]:
     """For each ordered pair of fields, the mean cosine from a token of one to its nearest in the other."""
     words = network.backbone.encoder.get_input_embeddings().weight
-    if network.readout == "cls" or len(texts[0].fields) < 2:
+    if is_bare_cls(network) or len(texts[0].fields) < 2:
         return words.new_zeros(len(texts), 0)
     return torch.stack([_pairs([normalize(words[ids]) for ids in text.fields]) for text in texts])
 

@@ -12,7 +12,7 @@ from ctc.data.task import Task
 from ctc.data.templates import tokenize
 from ctc.encoder.corpus import build_corpus
 from ctc.encoder.features import corpus_features
-from ctc.encoder.network import Network
+from ctc.encoder.network import Network, is_bare_cls
 
 # Each takes a row of logits as long as the vocabulary.
 _CLASSES_AT_ONCE = 300
@@ -21,15 +21,18 @@ _CLASSES_AT_ONCE = 300
 def label_directions(network: Network, task: Task, centre: Float[Tensor, " width"]) -> Float[Tensor, "classes width"]:
     """For each class, the direction in feature space in which its words grow likelier. Zero if unknown."""
     words = task.label_words or tuple(" ".join(words_of(label)) for label in task.labels)
-    if not all(words) or network.readout == "cls":
+    if not all(words) or is_bare_cls(network):
         return centre.new_zeros(len(words), len(centre))
     found = _at_the_mask(network, words, centre) if network.readout == "mask" else _as_texts(network, words)
     return pad(found - found.mean(dim=0), (0, len(centre) - found.shape[1]))
 
 
 def _as_texts(network: Network, words: tuple[str, ...]) -> Float[Tensor, "classes dim"]:
-    bare = Task("labels", ("text",), words, templates=("{text}",))
-    return corpus_features(network, build_corpus(network, bare, [(text,) for text in words], 32), None)
+    checkpoint = network.backbone.checkpoint
+    prefix = checkpoint.sentence.prefix
+    bare = Task("labels", ("text",), words, templates=(prefix + "{text}",))
+    length = 32 + len(tokenize([prefix], checkpoint.tokenizer)[0])
+    return corpus_features(network, build_corpus(network, bare, [(text,) for text in words], length), None)
 
 
 def _at_the_mask(

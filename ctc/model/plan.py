@@ -8,11 +8,12 @@ from typing import Any
 from ctc.backbones import ADAPTERS
 from ctc.backbones.generic import GENERIC
 from ctc.backbones.loading import Checkpoint, open_checkpoint
+from ctc.backbones.sentence import Sentence, read_sentence
 from ctc.core.registry import Plugins
 from ctc.core.validation import field_names, to_plain
 from ctc.data.splits import Sizes
 from ctc.data.task import Task
-from ctc.data.templates import check_template, for_readout, run_together
+from ctc.data.templates import check_template, for_readout, prefixed, run_together
 from ctc.errors import CtcError
 from ctc.events import Notice
 from ctc.losses import LOSSES, Loss, find_loss
@@ -59,7 +60,8 @@ class Plan:
 def resolve(settings: Settings, opener: Open = open_checkpoint) -> Plan:
     """The plan that the settings stand for. Raises `CtcError` if there is none. No weights are read."""
     method, options = method_and_options(settings)
-    checkpoint, recipe = opener(settings.backbone), RECIPES[settings.recipe]
+    recipe = RECIPES[settings.recipe]
+    checkpoint, unmet = _settled(opener(settings.backbone), settings, method)
     caveats = [
         Notice(f"Setting '{name}' does not apply to {settings.method}, and has no effect.", warning=True)
         for name in asked_for(settings, ignored_settings(method))
@@ -71,7 +73,13 @@ def resolve(settings: Settings, opener: Open = open_checkpoint) -> Plan:
         if not checkpoint.adapter.takes_layer_prompts:
             how = f"the {checkpoint.adapter.name} adapter: input prompts, padded batches, no cache"
             caveats.append(Notice(f"{checkpoint.config.model_type} runs through {how}."))
-    others = method.other_encoders(options, checkpoint, opener) if isinstance(method, FullModelMethod) else ()
+
+    def open_other(name: str) -> Checkpoint:
+        other, notices = _settled(opener(name), settings, None)
+        unmet.extend(notices)
+        return other
+
+    others = method.other_encoders(options, checkpoint, open_other) if isinstance(method, FullModelMethod) else ()
     return Plan(
         method=method,
         options=options,
@@ -80,7 +88,7 @@ def resolve(settings: Settings, opener: Open = open_checkpoint) -> Plan:
         seed=settings.seed,
         task_known=task_known(settings, method),
         sizes=sizes(settings),
-        max_length=settings.max_length,
+        max_length=_max_length(settings, checkpoint),
         overrides={name: value for name in field_names(Schedule) if (value := getattr(settings, name, None))},
         checkpoint=checkpoint,
         other_checkpoints=tuple(others),
@@ -92,7 +100,7 @@ def resolve(settings: Settings, opener: Open = open_checkpoint) -> Plan:
         readout=readouts[0],
         readout_without_word_head=readouts[1],
         plugins=_plugins(settings, options, [checkpoint, *others]),
-        caveats=tuple(caveats),
+        caveats=(*caveats, *unmet),
     )
 
 
@@ -121,7 +129,10 @@ def schedule(plan: Plan, rows: int, tokens: int) -> Schedule:
 
 def as_read(plan: Plan, task: Task) -> Task:
     """The task with the templates through which the encoder will see it."""
-    return for_readout(task, plan.readout) if plan.task_known else run_together(task)
+    own = plan.checkpoint.sentence
+    # A sentence encoder's [CLS] stands for the text as another's mean does.
+    read = for_readout(task, "mean" if own.pooling else plan.readout) if plan.task_known else run_together(task)
+    return prefixed(read, own.prefix)
 
 
 def text_length(plan: Plan, task: Task, index: int) -> int:
@@ -139,6 +150,30 @@ def text_length(plan: Plan, task: Task, index: int) -> int:
     return length
 
 
+def _settled(checkpoint: Checkpoint, settings: Settings, method: Method | None) -> tuple[Checkpoint, list[Notice]]:
+    """The checkpoint with what a new model follows of its own configuration, and notices of what it cannot.
+
+    `method` is the one whose backbone it is. A stored model's checkpoint is settled already, by its pin.
+    """
+    if checkpoint.settled or settings.recipe == "paper":
+        return replace(checkpoint, settled=checkpoint.sentence), []
+    own, unmet = read_sentence(checkpoint.name, checkpoint.revision, checkpoint.config, checkpoint.tokenizer)
+    if isinstance(method, FullModelMethod):
+        lost = {"Dense layers": own.dense, "prompt": own.prefix}
+        unmet += [f"{part}, as {settings.method} has its own read-out" for part, asked in lost.items() if asked]
+        own = Sentence(max_length=own.max_length)
+    elif settings.readout not in (None, own.pooling):
+        own, unmet = Sentence(max_length=own.max_length), []
+    notices = [Notice(f"'{checkpoint.name}' is read without its own {part}.") for part in unmet]
+    return replace(checkpoint, settled=own), notices
+
+
+def _max_length(settings: Settings, checkpoint: Checkpoint) -> int:
+    """A sentence encoder's own limit lowers the default, and gives way to any other length."""
+    own = checkpoint.sentence.max_length
+    return min(own, settings.max_length) if own and not asked_for(settings, ("max_length",)) else settings.max_length
+
+
 def _prompts(settings: Settings, recipe: Recipe, checkpoint: Checkpoint) -> PromptKind:
     prompts = settings.prompts or (recipe.prompts if checkpoint.adapter.takes_layer_prompts else "input")
     if prompts == "layer" and not checkpoint.adapter.takes_layer_prompts:
@@ -153,6 +188,8 @@ def _prompts(settings: Settings, recipe: Recipe, checkpoint: Checkpoint) -> Prom
 
 def _readouts(settings: Settings, recipe: Recipe, checkpoint: Checkpoint) -> tuple[Readout, Readout]:
     """The read-out if the backbone has a trained masked-word head, and if not."""
+    if (pooling := checkpoint.sentence.pooling) and settings.readout in (None, pooling):
+        return pooling, pooling
     plain = settings.readout or recipe.readout_without_word_head
     if checkpoint.tokenizer.mask_token_id is not None:
         return settings.readout or recipe.readout, plain

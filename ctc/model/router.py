@@ -1,13 +1,14 @@
 """Which task a text belongs to, by linear discriminant analysis over a Gaussian of each task's texts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ctc.backbones.sentence import Sentence
 from ctc.data.task import Row
 from ctc.encoder.features import sentence_vectors
 from ctc.encoder.network import Network
@@ -41,7 +42,11 @@ class Route:
 
 def points(network: Network, rows: Sequence[Row], notify: Listener = ignore) -> Points:
     """Each row's mean state in the middle layer, at unit length."""
-    return normalize(sentence_vectors(network, (network.depth + 1) // 2, rows, LENGTH, "routing", notify))
+    # A sentence encoder's own pooling and Dense layers are for its last layer.
+    plain = replace(network.backbone, checkpoint=replace(network.backbone.checkpoint, settled=Sentence()))
+    return normalize(
+        sentence_vectors(replace(network, backbone=plain), (network.depth + 1) // 2, rows, LENGTH, "routing", notify)
+    )
 
 
 def build_router(gaussians: Sequence[Gaussian]) -> Router:

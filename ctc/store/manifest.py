@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
+from ctc.backbones.sentence import Sentence
 from ctc.core.registry import Plugins
 from ctc.core.validation import to_plain
 from ctc.data.task import Task
@@ -33,6 +34,10 @@ class Pin:
     tokenizer: Digest | None = None
     # The Hub's commit. A folder has none.
     revision: Revision | None = None
+    # The name of the adapter that ran it. Formats 1 and 2 do not say.
+    adapter: str | None = None
+    # What the model follows of a sentence encoder's own configuration, whatever its files say by now.
+    sentence: Sentence = field(default_factory=Sentence)
 
 
 @dataclass(frozen=True)

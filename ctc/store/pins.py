@@ -2,18 +2,30 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ctc.backbones.adapter import Adapter
+from ctc.backbones.generic import GENERIC
 from ctc.backbones.loading import Backbone, Checkpoint, cached_revisions, open_cached, open_checkpoint, with_weights
 from ctc.errors import CtcError
 from ctc.spec import located
 from ctc.store.manifest import Pin
 
+# The families that have an adapter now, and had none when formats 1 and 2 were written.
+_ONCE_GENERIC = ("distilbert", "modernbert", "mpnet")
+
 
 def pin_of(backbone: Backbone) -> Pin:
     checkpoint = backbone.checkpoint
-    return Pin(checkpoint.name, backbone.fingerprint, checkpoint.tokenizer_fingerprint, checkpoint.revision)
+    return Pin(
+        checkpoint.name,
+        backbone.fingerprint,
+        checkpoint.tokenizer_fingerprint,
+        checkpoint.revision,
+        checkpoint.adapter.name,
+        checkpoint.sentence,
+    )
 
 
 def open_pinned(folder: Path, role: str, pin: Pin, name: str, adapters: Mapping[str, Adapter]) -> Checkpoint:
@@ -31,7 +43,7 @@ def open_pinned(folder: Path, role: str, pin: Pin, name: str, adapters: Mapping[
         except CtcError as error:
             refusal = error
         else:
-            return checkpoint
+            return _as_trained(pin, checkpoint)
     assert refusal
     raise refusal
 
@@ -54,6 +66,12 @@ def require_pinned(folder: Path, role: str, pin: Pin, checkpoint: Checkpoint, we
             f"The tokenizer of {role} '{name}' is not the one that {folder} was trained with, so its answers would "
             f"change. Point {flag} to a copy of the original, or go back to the transformers that trained it."
         )
+
+
+def _as_trained(pin: Pin, checkpoint: Checkpoint) -> Checkpoint:
+    """The checkpoint, to be read as it was for the model. An adapter that came later would change its answers."""
+    generic = pin.adapter == GENERIC.name if pin.adapter else checkpoint.config.model_type in _ONCE_GENERIC
+    return replace(checkpoint, adapter=GENERIC if generic else checkpoint.adapter, settled=pin.sentence)
 
 
 def _candidates(pin: Pin, name: str, adapters: Mapping[str, Adapter]) -> Iterator[tuple[Checkpoint, bool]]:

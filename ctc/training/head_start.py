@@ -59,7 +59,7 @@ def fitting_sample(context: TrainingContext, prompt: Prompt | None, size: int, s
     network, corpus = context.network, context.train.corpus
     rows = np.sort(stream(context, "fit").permutation(len(corpus))[:size])
     raw = corpus_features(network, corpus, prompt, rows=rows, stage=stage, notify=context.notify)
-    standardiser = fit_standardiser(raw, network.backbone.encoder.config.hidden_size, corpus.overlap.shape[1])
+    standardiser = fit_standardiser(raw, network.backbone.checkpoint.width, corpus.overlap.shape[1])
     prior = label_directions(network, context.task, standardiser.centre)
     return Sample(standardise(standardiser, raw), context.train.labels[rows], prior, standardiser)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from einops import einsum, rearrange
+from torch.nn.functional import normalize
 from torch.testing import assert_close
 
 from ctc.backbones import ADAPTERS
@@ -16,6 +17,7 @@ from ctc.encoder.corpus import build_corpus, cache_bytes, draw_batch, with_cache
 from ctc.encoder.features import corpus_features
 from ctc.encoder.network import added_tokens, read
 from ctc.events import ignore
+from ctc.model.router import points
 from ctc.prompts.bank import new_prompt
 from tests.tiny import FAMILIES, GENERIC, TUNED, WINDOW, new_model
 
@@ -65,6 +67,28 @@ def add_layer_prompt(stack, attention, keys, values):
     stack.enter_context(attention.register_forward_hook(hook))
 
 
+def add_before_projection(stack, encoder, index, keys, values):
+    """For the families whose attention ends in its output projection: the prompt's part joins that one's input."""
+    family, heads, seen = encoder.config.model_type, encoder.config.num_attention_heads, []
+    if family == "modernbert":
+        block = encoder.layers[index]
+        query, output, keys = block.attn.Wqkv, block.attn.Wo, block.attn.Wqkv(block.attn_norm(keys)).chunk(3, -1)[1]
+    elif family == "mpnet":
+        attention = encoder.encoder.layer[index].attention.attn
+        query, output, keys = attention.q, attention.o, attention.k(keys)
+    else:
+        attention = encoder.transformer.layer[index].attention
+        query, output, keys = attention.q_lin, attention.out_lin, attention.k_lin(keys)
+
+    def hook(module, args):
+        q, k, v = (part.unflatten(-1, (heads, -1)) for part in (seen.pop()[..., : keys.shape[1]], keys, values))
+        weights = (einsum(q, k, "b t h s, m h s -> b t h m") / q.shape[-1] ** 0.5).softmax(-1)
+        return args[0] + einsum(weights, v, "b t h m, m h s -> b t h s").flatten(2)
+
+    stack.enter_context(query.register_forward_hook(lambda _, __, out: seen.append(out)))
+    stack.enter_context(output.register_forward_pre_hook(hook))
+
+
 def reference(network, corpus, prompt):
     """transformers' own forward pass, with the prompt put in by hooks."""
     encoder, gap = network.backbone.encoder, added_tokens(network, prompt)
@@ -78,12 +102,15 @@ def reference(network, corpus, prompt):
         return torch.cat([states[:, :1], rows.expand(len(states), -1, -1), states[:, 1 + gap :]], dim=1)
 
     with ExitStack() as stack:
-        if gap and family in GENERIC:
+        if gap and family in (*GENERIC, "modernbert"):
             inputs["inputs_embeds"] = spliced(encoder.get_input_embeddings()(inputs.pop("input_ids")), prompt[0])
         elif gap:
-            inputs["position_ids"] = positions + (2 if "roberta" in family else 0)
+            inputs["position_ids"] = positions + (2 if "roberta" in family or family == "mpnet" else 0)
             rows = encoder.embeddings.LayerNorm(prompt[0])
             stack.enter_context(encoder.embeddings.register_forward_hook(lambda _, __, out: spliced(out, rows)))
+        elif prompt is not None and family in ("distilbert", "modernbert", "mpnet"):
+            for index, (keys, values) in enumerate(prompt, start=network.split):
+                add_before_projection(stack, encoder, index, keys, values)
         elif prompt is not None:
             for block, (keys, values) in zip(encoder.encoder.layer[network.split :], prompt, strict=True):
                 add_layer_prompt(stack, block.attention.self, keys, values)
@@ -96,7 +123,9 @@ def reference(network, corpus, prompt):
     if network.readout == "cls":
         return output.last_hidden_state[:, 0]
     slots = output.last_hidden_state[ids == network.backbone.checkpoint.tokenizer.mask_token_id]
-    return torch.cat([slots, (output.hidden_states[-2] * share).sum(1)], dim=1)
+    below = output.hidden_states[-2]
+    below = encoder.layers[-1].attn_norm(below) if family == "modernbert" else below
+    return torch.cat([slots, (below * share).sum(1)], dim=1)
 
 
 def packed(network, corpus, prompt, shapes="free"):
@@ -160,6 +189,26 @@ def test_a_row_does_not_depend_on_its_batch(checkpoint, family, kind):
     prompt = random_prompt(network)
     alone = [corpus_features(network, corpus_of(network, [row]), prompt) for row in OVER_LONG]
     assert_close(corpus_features(network, corpus_of(network, OVER_LONG), prompt), torch.cat(alone), **CLOSE)
+
+
+@pytest.mark.unchecked
+@pytest.mark.parametrize("family", ["distilbert", "modernbert", "mpnet"])
+def test_a_step_in_half_precision_is_one_graph_and_near_the_exact_one(checkpoint, family):
+    exact, half = (new_model(checkpoint(family), precision=each).network for each in ("fp32", "bf16"))
+    corpus, prompt = corpus_of(exact, PAIRS), random_prompt(exact).requires_grad_()
+    batch = draw_batch(half, corpus, np.arange(len(corpus)), shapes="static")
+    found = torch.compile(read, backend="eager", fullgraph=True, dynamic=False)(
+        half, batch.states, batch.layout, prompt
+    )
+    assert_close(found, packed(exact, corpus, prompt), atol=0.15, rtol=0)
+    assert torch.autograd.grad(found[:, 0].sum(), prompt)[0].isfinite().all()
+
+
+def test_modernbert_is_routed_on_normalised_states(checkpoint):
+    network = new_model(checkpoint("modernbert")).network
+    encoder, words = network.backbone.encoder, network.backbone.checkpoint.tokenizer
+    middle = encoder(torch.tensor([words("the old cat")["input_ids"]]), output_hidden_states=True).hidden_states[2]
+    assert_close(points(network, [("the old cat",)]), normalize(encoder.layers[2].attn_norm(middle).mean(1)), **CLOSE)
 
 
 def test_a_new_layer_prompt_changes_nothing(checkpoint):

@@ -32,7 +32,7 @@ def test_json_is_all_that_stdout_holds(capsys, checkpoint):
 
 
 def test_the_generic_adapter_says_so(capsys, checkpoint):
-    outcome = invoke(capsys, "run", "--backbone", checkpoint("distilbert"), "--tasks", "reviews", *SMALL)
+    outcome = invoke(capsys, "run", "--backbone", checkpoint("electra"), "--tasks", "reviews", *SMALL)
     assert outcome.code == 0
     assert "generic adapter" in outcome.err
 

@@ -17,7 +17,7 @@ from ctc.backbones.loading import open_checkpoint
 from ctc.store.manifest import MANIFEST, read_manifest
 from tests.command import invoke
 from tests.store.hub import Hub
-from tests.tiny import small, toy_rows, write_csv
+from tests.tiny import small, toy_rows, write_csv, write_sentence_files
 
 pytestmark = pytest.mark.unchecked
 ROOT = Path(__file__).parents[2]
@@ -71,6 +71,17 @@ def test_a_model_of_format_2_finds_its_weights_in_the_cache_and_gains_pins(outda
     ctc.learn(folder, toy_rows(rows=6), name="more", settings={"epochs": 1})
     ctc.forget(folder, "more")
     assert ([pin.revision for pin in read_manifest(folder).pins], hub.requests) == (commits, [])
+
+
+def test_a_sentence_encoders_files_are_fetched_once(hub, checkpoint, quick, tmp_path):
+    files = write_sentence_files(shutil.copytree(checkpoint(), tmp_path / "own"), pooling="cls_token", dense=8)
+    hub.publish(NAMES[0], files)
+    ctc.learn(folder := tmp_path / "model", toy_rows(rows=6), name="things", settings=quick | {"backbone": NAMES[0]})
+    hub.requests.clear()
+    expected = answer(folder)
+    assert (read_manifest(folder).pins[0].sentence.dense[0].width, hub.requests) == (8, [])
+    shutil.rmtree(tmp_path / "cache")
+    assert answer(folder) == expected
 
 
 def test_a_copy_of_the_backbone_under_another_hub_name_will_do(outdated, hub, checkpoint):

@@ -206,7 +206,7 @@ def query_encoder(options: Options, backbone: Checkpoint, opener: Open) -> Seque
     if not backbone.adapter.attention_output:
         raise CtcError(f"slm cannot update the layers of {backbone.config.model_type}. Use a BERT, RoBERTa or DeBERTa.")
     checkpoint = opener(options.query_encoder)
-    if (width := checkpoint.config.hidden_size) % options.query_groups:
+    if (width := checkpoint.width) % options.query_groups:
         raise CtcError(f"'query_groups' must divide the query encoder's width, {width}. Change it.")
     return [checkpoint]
 

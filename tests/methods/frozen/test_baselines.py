@@ -96,9 +96,10 @@ def test_slm_adds_its_mix_of_low_rank_updates_to_each_attention_output(checkpoin
 
     slots = {**slots, "a": 0.05 * torch.randn_like(slots["a"])}
     found = slm.features(network, corpus, rows, slots, mix)[3]
-    for index, block in enumerate(network.backbone.encoder.encoder.layer):
+    for index in range(network.depth):
         update = torch.einsum("s,sro,sri->oi", mix[3], slots["a"][:, index], slots["b"][:, index])
-        block.attention.output.dense.weight += update
+        place = network.backbone.checkpoint.adapter.attention_output.format(index)
+        network.backbone.encoder.get_submodule(place).weight += update
     assert_close(found, corpus_features(network, corpus, None, rows=rows)[3], atol=1e-4, rtol=1e-4)
 
 
@@ -133,8 +134,8 @@ def test_slm_with_the_tasks_name_has_its_own_heads_and_cannot_forget(checkpoint)
 
 
 def test_slm_refuses_what_it_cannot_use(checkpoint, quick, tmp_path):
-    with pytest.raises(CtcError, match="cannot update the layers of distilbert"):
-        new_model(checkpoint("distilbert"), **small("slm", checkpoint()))
+    with pytest.raises(CtcError, match="cannot update the layers of electra"):
+        new_model(checkpoint("electra"), **small("slm", checkpoint()))
     with pytest.raises(CtcError, match="must divide the query encoder's width, 32"):
         new_model(checkpoint(), **small("slm", checkpoint(), query_groups=6))
     queried = shutil.copytree(checkpoint("mpnet"), tmp_path / "queried")

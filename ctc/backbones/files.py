@@ -1,0 +1,25 @@
+"""A checkpoint's files beside those that transformers reads."""
+
+from pathlib import Path
+
+from ctc.errors import CtcError, first_line
+
+
+def find_file(name: str, revision: str | None, file: str) -> Path | None:
+    """The file of a folder or of a Hub name, or None if there is none. The cache comes before the Hub.
+
+    Raises `CtcError` if the cache cannot tell and the Hub does not answer.
+    """
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+    if Path(name).is_dir():
+        return path if (path := Path(name, file)).is_file() else None
+    if (cached := try_to_load_from_cache(name, file, revision=revision)) is not None:
+        return Path(cached) if isinstance(cached, str) else None
+    try:
+        return Path(hf_hub_download(name, file, revision=revision))
+    except Exception as error:  # Hub clients share no base class.
+        if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
+            return None
+        raise CtcError(f"Cannot fetch {file} of '{name}'. Check the connection ({first_line(error)}).") from error

@@ -1,0 +1,128 @@
+"""How a sentence encoder asks to be read, from the files that sentence-transformers saves beside its weights."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal, TypeAlias, get_args
+
+from ctc.backbones.adapter import Config
+from ctc.backbones.dense import Activation, Dense, file_digest, read_linear
+from ctc.backbones.files import find_file
+from ctc.errors import CtcError, first_line
+
+Pooling = Literal["cls", "mean"]
+_Find: TypeAlias = Callable[[str], Path | None]
+_Json: TypeAlias = Mapping[str, Any]
+
+_POOLINGS: Mapping[str, Pooling] = {"cls": "cls", "cls_token": "cls", "mean": "mean", "mean_tokens": "mean"}
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """The defaults ask for nothing."""
+
+    pooling: Pooling | None = None
+    dense: tuple[Dense, ...] = ()
+    # What goes before each text, such as `query: `.
+    prefix: str = ""
+    max_length: int | None = None
+
+
+def read_sentence(name: str, revision: str | None, config: Config, tokenizer: Any) -> tuple[Sentence, list[str]]:
+    """As much of the checkpoint's own configuration as ctc can follow, and each part that it cannot, in words."""
+    find = partial(find_file, name, revision)
+    try:
+        if find("modules.json") is None:
+            return Sentence(), []
+    except CtcError:
+        # Few masked-word models are sentence encoders, and the rest should work offline without a word.
+        likely = not any(each.endswith("ForMaskedLM") for each in config.architectures or ())
+        return Sentence(), ["modules.json, if it has one, which could not be fetched"] if likely else []
+    sentence, unmet = Sentence(), []
+    parts: Mapping[str, Callable[[Sentence], tuple[Sentence, list[str]]]] = {
+        "pooling": partial(_with_modules, find, config.hidden_size),
+        "prompt": partial(_with_prefix, find),
+        "length": partial(_with_length, find, tokenizer),
+    }
+    for part, add in parts.items():
+        try:
+            sentence, left = add(sentence)
+        except CtcError:
+            left = [f"{part}, if it has one, which could not be fetched"]
+        except Exception as error:  # The files may hold anything.
+            left = [f"{part}, which cannot be read ({first_line(error)})"]
+        unmet += left
+    return sentence, unmet
+
+
+def _json(find: _Find, file: str) -> Any:
+    return json.loads(path.read_bytes()) if (path := find(file)) else {}
+
+
+def _with_modules(find: _Find, width: int, sentence: Sentence) -> tuple[Sentence, list[str]]:
+    modules = [(_kind(each["type"]), _folder(each["path"])) for each in _json(find, "modules.json")]
+    if [kind for kind, _ in modules[:2]] != ["Transformer", "Pooling"]:
+        return sentence, [f"modules ({', '.join(kind for kind, _ in modules)})"]
+    options = _json(find, str(modules[1][1] / "config.json"))
+    modes = _pooling_modes(options)
+    if len(modes) != 1 or modes[0] not in _POOLINGS:
+        return sentence, [f"pooling ({', '.join(modes) or 'not given'})"]
+    sentence = replace(sentence, pooling=_POOLINGS[modes[0]])
+    unmet = [] if options.get("include_prompt", True) else ["pooling without the prompt's tokens"]
+    # Heads scale their own features, so a last Normalize is not needed.
+    for kind, folder in modules[2 : -1 if modules[-1][0] == "Normalize" else None]:
+        if not (layer := _dense(find, folder, width) if kind == "Dense" else None):
+            return sentence, [*unmet, f"modules from {folder} on"]
+        sentence, width = replace(sentence, dense=(*sentence.dense, layer)), layer.width
+    return sentence, unmet
+
+
+def _kind(name: str) -> str:
+    return name.rpartition(".")[2] if name.startswith("sentence_transformers.") else name
+
+
+def _folder(path: str) -> PurePosixPath:
+    if (folder := PurePosixPath(path)).is_absolute() or ".." in folder.parts:
+        raise ValueError(f"{path} is outside the checkpoint")
+    return folder
+
+
+def _pooling_modes(options: _Json) -> Sequence[str]:
+    if named := options.get("pooling_mode"):
+        return [named] if isinstance(named, str) else named
+    return [key.removeprefix("pooling_mode_") for key, on in options.items() if key.startswith("pooling_mode_") and on]
+
+
+def _dense(find: _Find, folder: PurePosixPath, width: int) -> Dense | None:
+    """None unless it is a plain linear layer on `width` features, with an activation that torch has."""
+    options = _json(find, str(folder / "config.json"))
+    package, _, activation = options.get("activation_function", "torch.nn.Tanh").rpartition(".")
+    if not package.startswith("torch.nn") or activation not in get_args(Activation) or options.get("use_residual"):
+        return None
+    for file in (str(folder / "model.safetensors"), str(folder / "pytorch_model.bin")):
+        if path := find(file):
+            rows, columns = (weights := read_linear(path))["weight"].shape
+            plain = columns == width and weights.keys() <= {"weight", "bias"}
+            return Dense(file, file_digest(path), activation, rows) if plain else None
+    return None
+
+
+def _with_prefix(find: _Find, sentence: Sentence) -> tuple[Sentence, list[str]]:
+    options = _json(find, "config_sentence_transformers.json")
+    prompts = {name.lower(): text for name, text in (options.get("prompts") or {}).items()}
+    # Where queries alone have a prompt, it is an instruction for searching, and other texts go bare.
+    query = "query" if prompts.get("document") or prompts.get("passage") else ""
+    names = ("classification", (options.get("default_prompt_name") or "").lower(), query)
+    prefix = next((prompts[name] for name in names if prompts.get(name)), "")
+    if any(mark in prefix for mark in ("{", "}", "[MASK]", "[SEP]")):
+        return sentence, [f"prompt {prefix!r}, which a template cannot hold"]
+    return replace(sentence, prefix=str(prefix)), []
+
+
+def _with_length(find: _Find, tokenizer: Any, sentence: Sentence) -> tuple[Sentence, list[str]]:
+    options = _json(find, "sentence_bert_config.json")
+    cased = options.get("do_lower_case") and tokenizer.tokenize("The") != tokenizer.tokenize("the")
+    length = int(options.get("max_seq_length") or 0)
+    return replace(sentence, max_length=length if length > 0 else None), ["lower-casing"] if cased else []
