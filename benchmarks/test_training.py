@@ -5,6 +5,7 @@ from time import perf_counter
 
 import pytest
 import torch
+from torch.nn.functional import linear
 
 from benchmarks.contenders import NO_LOSSES, after_tasks, ctc_step, peft_step
 from benchmarks.workload import (
@@ -16,6 +17,7 @@ from benchmarks.workload import (
     open_backbone,
     save_checkpoint,
 )
+from ctc.encoder.products import onednn_linear
 
 # The first step of each kind: without s-info, and with it.
 BOTH_KINDS = (0, 7)
@@ -30,21 +32,39 @@ def product_flops(config, splits):
     return 2 * multiplications * (config.num_hidden_layers - 1)
 
 
+def fast_flops(config, splits):
+    """The same for the prompted layers below the last, with s-info's pass on every eighth step."""
+    lengths = [len(row[0].split()) + 7 for row in splits.train.rows]  # With the template's tokens.
+    dim, layers = config.hidden_size, config.num_hidden_layers // 2 - 1
+    weights = 4 * dim**2 + 2 * dim * config.intermediate_size
+    # No gradient passes through the lowest one's queries, keys and values.
+    per_token = 2 * layers * weights - 3 * dim**2 + 6 * layers * PROMPT_TOKENS * dim
+    return 2 * sum(n * per_token + (6 * layers - 4) * n * n * dim for n in lengths) * 9 / 8
+
+
 def test_a_step_against_peft(request, backbone, device, race, report):
     if device != "cpu":
         pytest.skip("the GPU has a benchmark of its own")
     batches = request.config.getoption("--batches")
     splits, model = batches_of_texts(batches), partial(new_model, backbone, device=device)
-    left, right, product = torch.randn(2048, 768), torch.randn(768, 3072), torch.empty(2048, 3072)
+    dtype = model().network.runtime.dtype
+    inputs, weight = torch.randn(2048, 768, dtype=dtype), torch.randn(3072, 768, dtype=dtype)
+    # The limit is the quickest of the ways in which torch can multiply in this precision.
+    products = {
+        "as stored": partial(linear, inputs, weight),
+        "transposed": partial(linear, inputs, weight.T.contiguous().T),
+        "oneDNN": partial(onednn_linear, inputs, weight, None),
+    }
     contenders = {
         "peft": peft_step(model(), splits),
         "input": ctc_step(model(recipe="paper", options=NO_LOSSES), splits),
         "fast": ctc_step(after_tasks(model(batch_size=BATCH, head="random"), splits, 1), splits),
-        "matmul": lambda batch: [torch.mm(left, right, out=product) for _ in range(4)][-1],
+        **{name: lambda batch, product=product: [product(), product()][-1] for name, product in products.items()},
     }
-    seconds = race(contenders, batches, BOTH_KINDS)
-    limit = batches * 4 * 2 * left.numel() * right.shape[1] / seconds["matmul"]
-    reached = product_flops(backbone.checkpoint.config, splits) / seconds["input"]
+    seconds, config = race(contenders, batches, BOTH_KINDS), backbone.checkpoint.config
+    limit = batches * 2 * 2 * inputs.numel() * len(weight) / min(seconds[name] for name in products)
+    reached = product_flops(config, splits) / seconds["input"]
+    report(f"Step under fast, share of the limit in {dtype}", fast_flops(config, splits) / seconds["fast"] / limit)
     report("PEFT's step, examples a second", batches * BATCH / seconds["peft"])
     report("Matrix-multiply limit, GFLOP/s", limit / 1e9)
     report("Step with input prompts, times PEFT's speed", seconds["peft"] / seconds["input"])

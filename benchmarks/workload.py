@@ -3,6 +3,7 @@
 Speed depends on neither the weights nor the words, so nothing is downloaded.
 """
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from transformers import BertConfig, BertForMaskedLM, BertTokenizer
 
+import ctc
 from ctc.backbones.loading import Backbone, load_backbone, open_checkpoint
 from ctc.core.quiet import quiet_transformers
 from ctc.data.task import Examples, Splits, Task
@@ -49,9 +51,16 @@ def open_backbone(folder: str, device: str) -> Backbone:
     return load_backbone(open_checkpoint(folder), choose_device(device))
 
 
+@cache
+def _prepared(name: str, device: str, precision: str) -> Backbone:
+    """As ctc itself stores it for that precision. Contenders share it."""
+    return ctc.new_model({"backbone": name, "device": device, "precision": precision}).network.backbone
+
+
 def new_model(backbone: Backbone, **values: Any) -> Model:
     settings = Settings(backbone=backbone.checkpoint.name, **values)
-    return open_model(settings, resolve(settings, lambda name: backbone.checkpoint), State(), ignore, [backbone])
+    own = _prepared(settings.backbone, settings.device, settings.precision)
+    return open_model(settings, resolve(settings, lambda name: own.checkpoint), State(), ignore, [own])
 
 
 def batches_of_texts(batches: int) -> Splits:

@@ -41,7 +41,7 @@ Compile = Annotated[
     bool | None,
     typer.Option(
         "--compile/--no-compile",
-        help="Compile the training step. Default: off.",
+        help="Compile the training step, or run it eagerly. Default: on CUDA, recorded graphs.",
         show_default=False,
         rich_help_panel="Machine",
     ),

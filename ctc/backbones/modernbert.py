@@ -47,7 +47,7 @@ def _after_attention(
 ) -> Packed:
     """A prompt has no position: it meets the queries unrotated, and every token sees it, whatever the window."""
     if prompt is not None:
-        keys = block.attn.Wqkv(block.attn_norm(prompt[0])).chunk(3, dim=1)[1]
+        keys = block.attn.Wqkv(prompt[0]).chunk(3, dim=1)[1]
         context = context + prompt_attention(queries, keys, prompt[1], block.config.num_attention_heads)
     attended = hidden + block.attn.out_drop(block.attn.Wo(context))
     return attended + block.mlp(block.mlp_norm(attended))

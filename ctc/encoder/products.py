@@ -45,6 +45,8 @@ class _ThroughMkl(nn.Linear):
         return self.arranged(self.weight.T)
 
     def forward(self, input: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():
+            return linear(input, self.weight, self.bias)
         return _Product.apply(input, self) if input.requires_grad else self.product(input, self.weight, self.bias)
 
 
@@ -89,7 +91,7 @@ def quicken(encoder: Module, runtime: Runtime) -> None:
     if runtime.dtype != torch.float32:
         for layer in layers:
             layer.to(runtime.dtype).__class__ = _Halved
-    elif runtime.device.type == "cpu" and torch.backends.mkl.is_available() and not runtime.compile:
+    elif runtime.device.type == "cpu" and torch.backends.mkl.is_available():
         kind = _ThroughOneDnn if prefers_onednn() else _ThroughMkl
         for layer in layers:
             layer.__class__, layer.weight.data = kind, kind.arranged(layer.weight.data)

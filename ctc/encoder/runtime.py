@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 
 from ctc.backbones.adapter import Adapter
-from ctc.backbones.layout import Shapes
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 from ctc.spec import Exact, Precision, Settings
@@ -20,6 +19,8 @@ class Runtime:
     dtype: torch.dtype
     compile: bool
     cache_bytes: int
+    # Whether steps may be recorded as CUDA graphs.
+    records: bool = True
 
 
 def choose_device(name: str) -> torch.device:
@@ -67,13 +68,7 @@ def choose_runtime(settings: Settings, adapter: Adapter, notify: Listener) -> Ru
         dtype = torch.float32
     if device.type == "cpu" and dtype not in (torch.float32, choose_dtype("auto", device)):
         notify(Notice(f"This CPU only emulates {settings.precision}. --precision fp32 is quicker, and rounds less."))
-    return Runtime(device, dtype, bool(settings.compile), settings.cache_mb * 2**20)
-
-
-def step_shapes(runtime: Runtime) -> Shapes:
-    if not runtime.compile:
-        return "free"
-    return "static" if runtime.device.type == "cuda" else "traced"
+    return Runtime(device, dtype, bool(settings.compile), settings.cache_mb * 2**20, settings.compile is None)
 
 
 def autocast(runtime: Runtime) -> torch.autocast:

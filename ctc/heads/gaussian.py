@@ -8,6 +8,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from ctc.heads.fitting import svd
+
 Points: TypeAlias = Float[Tensor, "rows dim"]
 
 AXES = 96
@@ -35,7 +37,7 @@ def fit_gaussian(seen: Points) -> Gaussian:
 
 def _axes(seen: Points) -> Gaussian:
     centre = seen.mean(dim=0)
-    _, deviations, directions = torch.linalg.svd((seen - centre) / len(seen) ** 0.5, full_matrices=False)
+    _, deviations, directions = svd((seen - centre) / len(seen) ** 0.5)
     # Keeping every axis of a few rows would come close to keeping the rows.
     kept = min(AXES, len(seen) // 2)
     rest = deviations[kept:].square().sum() / seen.shape[1]

@@ -17,6 +17,7 @@ from ctc.heads.gaussian import Gaussian, Points, covariance, fit_gaussian, gauss
 from ctc.heads.linear import Head, logits
 from ctc.state import State, require_routable
 from ctc.training.context import TrainingContext, stream
+from ctc.training.exhaustion import within_memory
 
 SAMPLE_ROWS = 256
 # Stored Gaussians depend on this length, and on the layer that `points` reads.
@@ -40,6 +41,7 @@ class Route:
     typicality: float
 
 
+@within_memory("routing", "The model is intact. Pass --device cpu.")
 def points(network: Network, rows: Sequence[Row], notify: Listener = ignore) -> Points:
     """Each row's mean state in the middle layer, at unit length."""
     # A sentence encoder's own pooling and Dense layers are for its last layer.

@@ -104,4 +104,4 @@ def _states_entering_prompted_layers(network: Network, ids: Int[Tensor, " rows"]
     states = [adapter.embed(encoder, ids, torch.zeros_like(ids), torch.ones_like(ids))]
     for index in range(network.depth - 1):
         states.append(adapter.layer(encoder, index, states[-1], layout, None))
-    return torch.stack(states[network.split :])
+    return torch.stack([adapter.normalised(encoder, i, states[i]) for i in range(network.split, network.depth)])

@@ -8,7 +8,7 @@ from ctc.losses import LOSSES, Loss
 
 
 def records_graphs(runtime: Runtime) -> bool:
-    return runtime.device.type == "cuda" and not runtime.compile
+    return runtime.device.type == "cuda" and runtime.records and not runtime.compile
 
 
 def is_own_loss(loss: Loss) -> bool:

@@ -72,7 +72,7 @@ def add_before_projection(stack, encoder, index, keys, values):
     family, heads, seen = encoder.config.model_type, encoder.config.num_attention_heads, []
     if family == "modernbert":
         block = encoder.layers[index]
-        query, output, keys = block.attn.Wqkv, block.attn.Wo, block.attn.Wqkv(block.attn_norm(keys)).chunk(3, -1)[1]
+        query, output, keys = block.attn.Wqkv, block.attn.Wo, block.attn.Wqkv(keys).chunk(3, -1)[1]
     elif family == "mpnet":
         attention = encoder.encoder.layer[index].attention.attn
         query, output, keys = attention.q, attention.o, attention.k(keys)
