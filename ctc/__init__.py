@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from ctc.api.forget import forget
     from ctc.api.info import ModelInfo, info
     from ctc.api.inspect import Inspection, inspect
-    from ctc.api.learn import LearnReport, learn, new_model
+    from ctc.api.learn import learn, new_model
     from ctc.api.predict import Prediction, predict
+    from ctc.api.relabel import relabel
+    from ctc.api.reports import LearnReport
+    from ctc.api.review import Suggestion, review
     from ctc.api.run import run
     from ctc.api.save import save
     from ctc.data.tables.table import Reading
@@ -37,6 +40,7 @@ __all__ = [
     "Reading",
     "Report",
     "RunResult",
+    "Suggestion",
     "SweepResult",
     "TaskSource",
     "evaluate",
@@ -47,7 +51,9 @@ __all__ = [
     "load",
     "new_model",
     "predict",
+    "relabel",
     "report",
+    "review",
     "run",
     "save",
     "sweep",
@@ -59,8 +65,11 @@ _HOMES = {
     "api.forget": ("forget",),
     "api.info": ("ModelInfo", "info"),
     "api.inspect": ("Inspection", "inspect"),
-    "api.learn": ("LearnReport", "learn", "new_model"),
+    "api.learn": ("learn", "new_model"),
     "api.predict": ("Prediction", "predict"),
+    "api.relabel": ("relabel",),
+    "api.reports": ("LearnReport",),
+    "api.review": ("Suggestion", "review"),
     "api.run": ("run",),
     "api.save": ("save",),
     "data.tables.table": ("Reading",),

@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic.dataclasses import dataclass
+from pydantic_core import ArgsKwargs
 
 from ctc.core.validation import CHECKED, explain, parse, to_plain
 from ctc.errors import CtcError
@@ -85,6 +86,10 @@ class Settings:
     decay: Decay | None = None
     keep: Keep | None = None
 
+    # Whether a task answers from class statistics, which can be updated, and whether those include token weights.
+    updatable: bool | None = None
+    token_weights: bool = True
+
     shots: Count | None = None
     train_size: Count | None = None
     validation_shots: Amount | None = None
@@ -143,11 +148,27 @@ class ContinualRun(Settings):
     test_size: Count = 7600
     # Also score the final model without telling it each row's task.
     without_names: bool = False
+    # Class-incremental: the one task's classes arrive in this many groups.
+    increments: Count | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _increments_as_learn_would(cls, values: Any) -> Any:
+        """Increments are what `learn --update` does, so they have its default backbone."""
+        given = (values.kwargs or {}) if isinstance(values, ArgsKwargs) else values
+        if not (isinstance(given, Mapping) and given.get("increments")):
+            return values
+        given = {"backbone": DEFAULT_BACKBONE, **given}
+        return ArgsKwargs((), given) if isinstance(values, ArgsKwargs) else given
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.order and self.tasks:
             raise CtcError("'order' and 'tasks' both name the tasks. Give only one.")
+        if self.increments and len(self.tasks) != 1:
+            raise CtcError("'increments' divides the classes of one task. Name exactly one with --tasks.")
+        if self.increments and self.without_names:
+            raise CtcError("With 'increments' no row comes with its group's name. Leave out --without-names.")
         if self.data_dir and not (self.order or self.tasks):
             raise CtcError("'data_dir' says where tasks lie, but none is named. Add --order or --tasks.")
 

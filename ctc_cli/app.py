@@ -11,7 +11,7 @@ from rich.text import Text
 from typer.core import TyperCommand, TyperGroup
 
 from ctc.errors import CtcError
-from ctc_cli import evaluate, inspect, learn, listing, manage, predict, report, run, serve, sweep
+from ctc_cli import evaluate, inspect, learn, listing, manage, predict, report, review, run, serve, sweep
 from ctc_cli.terminal import plain, stderr
 
 
@@ -41,8 +41,10 @@ def build_app() -> typer.Typer:
         "learn": learn.learn,
         "predict": predict.predict,
         "eval": evaluate.evaluate,
+        "review": review.review,
         "inspect": inspect.inspect,
         "info": manage.info,
+        "relabel": manage.relabel,
         "forget": manage.forget,
         "serve": serve.serve,
         "sweep": sweep.sweep,

@@ -1,11 +1,14 @@
 """`ctc eval`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from rich.table import Table
 
+from ctc.core.escaping import shorten
 from ctc_cli import flags
+from ctc_cli.flags import option
 from ctc_cli.progress import show_progress
 from ctc_cli.terminal import plain, print_json, stdout, table
 
@@ -19,6 +22,7 @@ def evaluate(
     model: flags.ModelFolder,
     file: flags.LabelledFile,
     task: flags.Task = None,
+    plot: Annotated[Path | None, option("Draw the confusion matrix, as .png, .svg or .pdf.", "FILE")] = None,
     json: flags.Json = False,
     text: flags.Texts = None,
     label: flags.Label = None,
@@ -39,19 +43,14 @@ def evaluate(
 
     reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
     with show_progress() as listener:
-        loaded = ctc.load(
-            model,
-            backbone=backbone,
-            query_encoder=query_encoder,
-            device=device or "auto",
-            precision=precision or "auto",
-            on_event=listener,
-        )
+        loaded = flags.load(arguments, listener)
         evaluation = ctc.evaluate(loaded, flags.source(file), task=task, reading=reading, on_event=listener)
     if json:
         print_json(evaluation)
     else:
         show_evaluation(evaluation)
+    if plot:
+        evaluation.save_plot(plot)
 
 
 def class_table(title: str, classes: Sequence["ClassScore"]) -> Table:
@@ -67,11 +66,19 @@ def show_evaluation(evaluation: "Evaluation") -> None:
     console = stdout()
     console.print(class_table("Class", evaluation.classes))
     if evaluation.confusions:
-        confusions = table("Commonest confusions", "Predicted as", "Rows", numbers=1)
+        confusions = table("Commonest confusions", "Predicted as", "Example", "Rows", numbers=1)
         for each in evaluation.confusions[:_CONFUSIONS]:
-            confusions.add_row(plain(each.label), plain(each.predicted), f"{each.rows:,}")
+            confusions.add_row(
+                plain(each.label), plain(each.predicted), plain(shorten(each.example, 70)), f"{each.rows:,}"
+            )
         console.print("", confusions)
     if evaluation.unseen_labels:
         unseen = ", ".join(evaluation.unseen_labels)
         console.print("", plain(f"The model has never seen these labels, so their rows count as wrong: {unseen}"))
-    console.print(f"\n{evaluation}", style="bold")
+    if evaluation.accuracy_interval:
+        low, high = evaluation.accuracy_interval
+        what = (
+            "accuracy" if evaluation.micro_f1 is None else f"{evaluation.accuracy:.1f}% of rows with all labels right"
+        )
+        console.print(f"\nThe 95% interval for the {what} is {low:.1f} to {high:.1f}.")
+    console.print(str(evaluation), style="bold")

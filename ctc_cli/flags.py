@@ -4,9 +4,13 @@ import sys
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from ctc import Model
+    from ctc.events import Listener
 
 
 def option(meaning: str, metavar: str, *names: str, panel: str | None = None) -> Any:
@@ -19,7 +23,8 @@ def _training(meaning: str, metavar: str, *names: str) -> Any:
 
 Method = Annotated[str | None, _training("infocomp (default), or another from 'ctc list'.", "NAME")]
 Backbone = Annotated[
-    str | None, _training("A Hub name or a folder. Default: BERT-base; for learn, MiniLM.", "NAME_OR_DIR")
+    str | None,
+    _training("A Hub name or a folder. Default: BERT-base; for learn and increments, MiniLM.", "NAME_OR_DIR"),
 ]
 Recipe = Annotated[str | None, _training("fast (default), or paper for the paper's own protocol.", "NAME")]
 Shots = Annotated[int | None, _training("Training examples a class.", "N")]
@@ -31,6 +36,7 @@ Pairs = Annotated[list[str] | None, _training("Any setting from 'ctc list'. Repe
 
 Tasks = Annotated[str | None, option("In order: names from 'ctc list', files, folders or Hub ids.", "A,B,…")]
 DataDir = Annotated[str | None, option("Read DIR/TASK/{train,test}.parquet, not the Hub.", "DIR")]
+Increments = Annotated[int | None, option("Class-incremental: one task's classes, in N groups.", "N")]
 TestSize = Annotated[int | None, option("Test rows a task, at most. Default: 7600.", "N")]
 
 Device = Annotated[str | None, option("auto (default), cpu, cuda, cuda:N or mps.", "NAME", panel="Machine")]
@@ -49,14 +55,9 @@ Compile = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The model's folder.", show_default=False)]
-LabelledFile = Annotated[
-    str,
-    typer.Argument(
-        metavar="FILE",
-        help="A table, a labelling tool's export or a folder for each class; - for stdin.",
-        show_default=False,
-    ),
-]
+LABELLED_FILE = "A table, a labelling tool's export or a folder for each class; - for stdin."
+LabelledFile = Annotated[str, typer.Argument(metavar="FILE", help=LABELLED_FILE, show_default=False)]
+TaskName = Annotated[str, typer.Argument(metavar="TASK", help="The task's name.", show_default=False)]
 Task = Annotated[str | None, option("The task. Not needed if the model has only one.", "TASK")]
 MovedBackbone = Annotated[
     str | None, option("Where the model's backbone is, if it has moved.", "NAME_OR_DIR", panel="Machine")
@@ -100,3 +101,12 @@ def pick(kind: type, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def source(file: str) -> Any:
     return sys.stdin.buffer if file == "-" else file
+
+
+def load(arguments: Mapping[str, Any], listener: "Listener") -> "Model":
+    """The model that a command's arguments name, on the machine that they ask for."""
+    import ctc
+
+    moved = {name: arguments[name] for name in ("backbone", "query_encoder")}
+    machine = {name: arguments[name] or "auto" for name in ("device", "precision")}
+    return ctc.load(arguments["model"], **moved, **machine, on_event=listener)

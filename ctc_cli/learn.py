@@ -1,10 +1,13 @@
 """`ctc learn`."""
 
+import csv
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.table import Table
 
 from ctc.core.metrics import accuracy_interval
+from ctc.core.units import rows
 from ctc_cli import flags
 from ctc_cli.evaluate import class_table
 from ctc_cli.flags import option
@@ -12,7 +15,8 @@ from ctc_cli.progress import interruptible, show_progress
 from ctc_cli.terminal import plain, print_json, stdout, table
 
 if TYPE_CHECKING:
-    from ctc import LearnReport
+    from ctc import Evaluation, LearnReport
+    from ctc.api.reports import Changes
 
 _WEAKEST = 5
 _FEW_ROWS = 100
@@ -20,7 +24,10 @@ _FEW_ROWS = 100
 
 def learn(
     model: flags.ModelFolder,
-    file: flags.LabelledFile,
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE]", help=flags.LABELLED_FILE, show_default=False),
+    ] = None,
     name: Annotated[str | None, option("The task's name. Default: the file's.", "TASK")] = None,
     test: Annotated[str | None, option("Rows to score on at the end.", "FILE")] = None,
     validation: Annotated[str | None, option("Use these rows in place of a held-out tenth.", "FILE")] = None,
@@ -28,6 +35,8 @@ def learn(
         str | None, option("Such as '{text} It was \\[MASK].', with columns in braces.", "TEXT")
     ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace a task of the same name.")] = False,
+    update: Annotated[bool, typer.Option("--update", help="Add rows, labels or corrections to a task.")] = False,
+    labels: Annotated[str | None, option("Learn these from their names. No file is needed.", "A,B,…")] = None,
     json: flags.Json = False,
     text: flags.Texts = None,
     label: flags.Label = None,
@@ -50,7 +59,7 @@ def learn(
     precision: flags.Precision = None,
     compile: flags.Compile = None,
 ) -> None:
-    """Add a labelled file to a model as a new task. The folder is made if need be."""
+    """Add a labelled file to a model as a new task, or to a task as an update. The folder is made if need be."""
     arguments = dict(locals())
     import ctc
     from ctc.core.overrides import gather
@@ -60,13 +69,15 @@ def learn(
     with interruptible("The model is whole; 'ctc info' shows its tasks."), show_progress() as listener:
         report = ctc.learn(
             model,
-            flags.source(file),
+            None if file is None else flags.source(file),
             name=name,
             reading=ctc.Reading(**flags.pick(ctc.Reading, arguments)),
             validation=validation,
             test=test,
             template=template,
             replace=replace,
+            update=update,
+            labels=next(csv.reader([labels or ""], skipinitialspace=True), ()),
             settings=settings,
             on_event=listener,
         )
@@ -79,21 +90,60 @@ def learn(
 def show_report(report: "LearnReport") -> None:
     console = stdout()
     console.print(plain(str(report).partition("\n")[0]), style="bold", soft_wrap=True)
-    console.print(f"{report.cut:.1f}% of the texts were cut to {report.max_length} tokens.")
-    scored = {name: each for name, each in (("Held out", report.held_out), ("Test", report.test)) if each}
+    if report.train_rows:
+        console.print(f"{report.cut:.1f}% of the texts were cut to {report.max_length} tokens.")
+    changes, held_out = report.changes, "Held out"
+    if changes:
+        held_out = "New rows, held out"
+        if changes.total_rows:
+            console.print("", _changes_table(changes))
+        if changes.rivals:
+            console.print("In brackets: the share of the new label's rows that got the old one before this update.")
+    before = changes.test_before if changes else None
+    named = ((held_out, report.held_out), ("Test, before", before), ("Test", report.test))
+    scored = {name: each for name, each in named if each}
     if not scored:
         console.print("No rows could be held out, so there is no score. Pass --test, or add more rows.")
         return
-    scores = table("", "Rows", "Accuracy", "Macro-F1", "Majority baseline", numbers=4)
-    for name, each in scored.items():
-        scores.add_row(name, f"{each.rows:,}", f"{each.accuracy:.1f}", f"{each.macro_f1:.1f}", f"{each.majority:.1f}")
     name, last = [*scored.items()][-1]
+    kinds = ("accuracy", "macro_f1", "majority") if last.micro_f1 is None else ("micro_f1", "macro_f1", "accuracy")
+    headings = (
+        ("Accuracy", "Macro-F1", "Majority baseline")
+        if last.micro_f1 is None
+        else ("Micro-F1", "Macro-F1", "All right")
+    )
+    scores = table("", "Rows", *headings, numbers=4)
+    for part, each in scored.items():
+        scores.add_row(part, f"{each.rows:,}", *(f"{getattr(each, kind):.1f}" for kind in kinds))
     console.print("", scores)
-    if last.rows < _FEW_ROWS:
+    if last.rows < _FEW_ROWS and last.micro_f1 is None:
         low, high = accuracy_interval(last.accuracy, last.rows)
         doubt = (
-            f"With only {last.rows} rows to score on, the accuracy may well lie anywhere from {low:.0f} to {high:.0f}."
+            f"With only {rows(last.rows)} to score on, the accuracy may well lie anywhere from {low:.0f} to {high:.0f}."
         )
         console.print(f"\n{doubt} For a surer one, pass --test with more rows.", soft_wrap=True)
-    if weakest := sorted((each for each in last.classes if each.f1 < 100), key=lambda each: each.f1)[:_WEAKEST]:
+    if before:
+        console.print("", _before_and_after(before, last))
+    elif weakest := sorted((c for c in last.classes if c.f1 < 100 and c.rows), key=lambda c: c.f1)[:_WEAKEST]:
         console.print("", class_table(f"Weakest classes ({name.lower()})", weakest))
+
+
+def _changes_table(changes: "Changes") -> Table:
+    rivals = ("Likely to take texts from",) if changes.rivals else ()
+    result = table("Label", *rivals, "Rows added", "Rows in all", numbers=2)
+    for label in sorted(changes.total_rows, key=lambda label: label not in changes.added_labels):
+        taken = ", ".join(f"{each.old_label} ({each.share:.0f}%)" for each in changes.rivals if each.label == label)
+        texts = (f"{label} (new)" if label in changes.added_labels else label, *(taken for _ in rivals))
+        result.add_row(*map(plain, texts), f"{changes.new_rows[label]:,}", f"{changes.total_rows[label]:,}")
+    return result
+
+
+def _before_and_after(before: "Evaluation", after: "Evaluation") -> Table:
+    result, old = (
+        table("Label", "Test rows", "F1 before", "F1 after", "Change", numbers=4),
+        {c.label: c.f1 for c in before.classes},
+    )
+    for each in (each for each in after.classes if each.rows):
+        then = old.get(each.label, 0.0)
+        result.add_row(plain(each.label), f"{each.rows:,}", f"{then:.1f}", f"{each.f1:.1f}", f"{each.f1 - then:+z.1f}")
+    return result

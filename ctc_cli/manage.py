@@ -1,12 +1,12 @@
-"""`ctc info` and `ctc forget`."""
+"""`ctc info`, `ctc relabel` and `ctc forget`."""
 
 from typing import Annotated
 
-import typer
-
 from ctc.core.escaping import shorten
 from ctc.core.units import size
+from ctc.errors import CtcError
 from ctc_cli import flags
+from ctc_cli.flags import option
 from ctc_cli.progress import show_progress
 from ctc_cli.terminal import plain, print_json, stdout, table
 
@@ -28,13 +28,45 @@ def info(model: flags.ModelFolder, json: flags.Json = False) -> None:
     console.print("", tasks if found.tasks else "No tasks.")
     if found.shared_bytes:
         console.print(f"\nThe tasks share {size(found.shared_bytes)} more.")
+    if several := [task.name for task in found.tasks if task.multi_label]:
+        console.print(plain(f"Multi-label: {', '.join(several)}."), soft_wrap=True)
+    if fixed := [task.name for task in found.tasks if not task.updatable]:
+        console.print(plain(f"With no class statistics, and so not updatable: {', '.join(fixed)}."), soft_wrap=True)
     if kept := [f"{task.kept_examples:,} of {task.name}" for task in found.tasks if task.kept_examples]:
         console.print(plain(f"This model keeps training texts: {', '.join(kept)}."), style="yellow", soft_wrap=True)
 
 
-def forget(
-    model: flags.ModelFolder, task: Annotated[str, typer.Argument(metavar="TASK", help="The task's name.")]
+def relabel(
+    model: flags.ModelFolder,
+    task: flags.TaskName,
+    rename: Annotated[list[str] | None, option("Repeatable. If NEW is a label already, they merge.", "OLD=NEW")] = None,
+    drop: Annotated[list[str] | None, option("Repeatable. Its statistics go with it.", "LABEL")] = None,
 ) -> None:
+    """Rename, merge or drop a task's labels, with no data."""
+    import ctc
+    from ctc.store.manifest import read_manifest
+
+    def labels() -> tuple[str, ...]:
+        return next((each.task.labels for each in read_manifest(model).tasks if each.task.name == task), ())
+
+    before = labels()
+    renames = [_old_and_new(each, before) for each in rename or ()]
+    if len(dict(renames)) < len(renames):
+        raise CtcError("A label is renamed twice. Give each one new name.")
+    ctc.relabel(model, task, rename=dict(renames), drop=drop or ())
+    now = f"'{task}' had {len(before)} labels, and now has {len(labels())}: {shorten(', '.join(labels()), 400)}"
+    stdout().print(plain(now), soft_wrap=True)
+
+
+def _old_and_new(pair: str, labels: tuple[str, ...]) -> tuple[str, str]:
+    """Split at the first equals sign, unless that is part of a label."""
+    if "=" not in pair:
+        raise CtcError(f"--rename takes OLD=NEW, and '{pair}' has no equals sign.")
+    old = max((label for label in labels if pair.startswith(f"{label}=")), key=len, default=pair.partition("=")[0])
+    return old, pair[len(old) + 1 :]
+
+
+def forget(model: flags.ModelFolder, task: flags.TaskName) -> None:
     """Remove a task from a model, with any examples that are kept of it."""
     import ctc
 

@@ -1,20 +1,17 @@
 """`ctc predict`. Each format writes a row as soon as it has it."""
 
-import csv
-import io
 import json
-import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ctc.core.escaping import inert, printable, shorten
+from ctc.core.escaping import shorten
 from ctc.errors import CtcError
 from ctc_cli import flags
 from ctc_cli.flags import option
 from ctc_cli.progress import show_progress
-from ctc_cli.terminal import plain
+from ctc_cli.terminal import plain, stream_utf8, unused, write_csv_row
 
 if TYPE_CHECKING:
     from ctc import Prediction
@@ -31,7 +28,10 @@ def predict(
     flag_below: Annotated[
         float | None,
         typer.Option(
-            min=0, max=1, metavar="FIT", help="With no task given, flag texts whose fit is below this, such as 0.01."
+            min=0,
+            max=1,
+            metavar="SHARE",
+            help="Flag texts that are out of scope, and this share of the others, such as 0.05.",
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="JSON Lines, with every label's probability.")] = False,
@@ -54,77 +54,62 @@ def predict(
 
     if as_json and as_csv:
         raise CtcError("--json and --csv are two formats. Give only one.")
-    if task and flag_below is not None:
-        raise CtcError("--flag-below is for texts whose task ctc picks. Leave out --task.")
     if file != "-":
         require_file(file, "To label a text itself, pipe it in: echo TEXT | ctc predict MODEL")
     reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
     with show_progress(bars_wanted=False) as listener:
-        loaded = ctc.load(
-            model,
-            backbone=backbone,
-            query_encoder=query_encoder,
-            device=device or "auto",
-            precision=precision or "auto",
+        loaded = flags.load(arguments, listener)
+        rows = ctc.predict(
+            loaded,
+            flags.source(file),
+            task=task,
+            task_column=task_column,
+            flag_below=flag_below,
+            reading=reading,
             on_event=listener,
         )
-        rows = ctc.predict(
-            loaded, flags.source(file), task=task, task_column=task_column, reading=reading, on_event=listener
-        )
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", newline="", line_buffering=True)
+        stream_utf8()
         if as_json:
-            _write_json(rows, flag_below, numbered=len(task or ()) > 1 or task == ["all"])
+            _write_json(rows, numbered=len(task or ()) > 1 or task == ["all"])
         elif as_csv:
-            _write_csv(rows, flag_below, routed=not task)
+            _write_csv(rows, routed=not task)
         else:
-            _write_table(rows, flag_below, [each.task for each in loaded.state.tasks], routed=not task)
+            _write_table(rows, [each.task for each in loaded.state.tasks], routed=not task)
 
 
-def _write_json(predictions: Iterable["Prediction"], flag_below: float | None, *, numbered: bool) -> None:
+def _write_json(predictions: Iterable["Prediction"], *, numbered: bool) -> None:
     from ctc.model.answering import as_json
 
     for each in predictions:
         place, mark = {"index": each.index} if numbered else {}, {"empty": True} if each.empty else {}
-        typer.echo(json.dumps({**place, **as_json(each, flag_below), **mark}))
+        typer.echo(json.dumps({**place, **as_json(each), **mark}))
 
 
-def _routing(each: "Prediction", flag_below: float | None) -> dict[str, str]:
-    """Empty cells where the row named its task."""
-    cells = {
-        name: "" if v is None else f"{v:.3f}"
-        for name, v in (("task_confidence", each.task_confidence), ("fit", each.fit))
-    }
-    if flag_below is None:
-        return cells
-    return {**cells, "flagged": "yes" if each.fit is not None and each.fit < flag_below else "no"}
+def _verdict(each: "Prediction", digits: int) -> tuple[str, str]:
+    """The labels and their probabilities, with a bar between several."""
+    labels = (each.label,) if each.labels is None else each.labels
+    return "|".join(labels), "|".join(f"{each.probabilities[label]:.{digits}f}" for label in labels)
 
 
-def _write_csv(predictions: Iterable["Prediction"], flag_below: float | None, *, routed: bool) -> None:
-    writer, terminal = csv.writer(sys.stdout), sys.stdout.isatty()
+def _fit(each: "Prediction", *, routed: bool) -> dict[str, str]:
+    """The cells that routing and flagging add. They are empty where the row named its task."""
+    numbers = {"task_confidence": each.task_confidence} if routed else {}
+    numbers |= {"fit": each.fit} if routed or each.flagged is not None else {}
+    cells = {name: "" if value is None else f"{value:.3f}" for name, value in numbers.items()}
+    return cells if each.flagged is None else {**cells, "flagged": "yes" if each.flagged else "no"}
 
-    def safe(cell: str) -> str:
-        return printable(inert(cell)) if terminal else inert(cell)
 
+def _write_csv(predictions: Iterable["Prediction"], *, routed: bool) -> None:
     for number, each in enumerate(predictions):
-        added = {
-            "predicted_task": each.task,
-            "predicted_label": "" if each.empty else each.label,
-            "probability": "" if each.empty else f"{each.probabilities[each.label]:.4f}",
-        }
-        added |= _routing(each, flag_below) if routed else {}
+        label, probability = ("", "") if each.empty else _verdict(each, 4)
+        added = {"predicted_task": each.task, "predicted_label": label, "probability": probability}
+        added |= _fit(each, routed=routed)
         if not number:
-            writer.writerow(map(safe, (*each.row, *(_unused(name, each.row) for name in added))))
-        writer.writerow(map(safe, (*each.row.values(), *added.values())))
+            write_csv_row([*each.row, *(unused(name, each.row) for name in added)])
+        write_csv_row([*each.row.values(), *added.values()])
 
 
-def _unused(name: str, taken: Iterable[str]) -> str:
-    return _unused(f"{name}_", taken) if name in taken else name
-
-
-def _write_table(
-    predictions: Iterable["Prediction"], flag_below: float | None, tasks: Sequence["Task"], *, routed: bool
-) -> None:
+def _write_table(predictions: Iterable["Prediction"], tasks: Sequence["Task"], *, routed: bool) -> None:
     """Widths come from the model, not from the rows, which are never all in memory."""
     widths = (
         {
@@ -135,8 +120,8 @@ def _write_table(
         else {}
     )
     for number, each in enumerate(predictions):
-        cells = {"task": each.task, "label": each.label, "probability": f"{each.probabilities[each.label]:.3f}"}
-        cells |= (_routing(each, flag_below) if routed else {}) | {"text": shorten(" | ".join(each.texts), 60)}
+        cells = {"task": each.task, **dict(zip(("label", "probability"), _verdict(each, 3), strict=True))}
+        cells |= _fit(each, routed=routed) | {"text": shorten(" | ".join(each.texts), 60)}
         cells |= {"label": "(empty)", "probability": ""} if each.empty else {}
         heading = [name.replace("_", " ").capitalize() for name in cells]
         for line in ([] if number else [heading]) + [[*cells.values()]]:

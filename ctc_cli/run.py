@@ -23,6 +23,7 @@ These were four small demo tasks with model-written texts. Next, try
 def run(
     order: Annotated[int | None, option("One of the paper's task orders, 1 to 7.", "N")] = None,
     tasks: flags.Tasks = None,
+    increments: flags.Increments = None,
     data_dir: flags.DataDir = None,
     test_size: flags.TestSize = None,
     out: Annotated[Path | None, option("Save the model here after each task, and resume from it.", "DIR")] = None,
@@ -66,7 +67,8 @@ def run(
 def show_result(result: "RunResult") -> None:
     console = stdout()
     console.print(plain(str(result).partition("\n")[0]), style="bold", soft_wrap=True)
-    console.print(f"Test rows came {'with' if result.task_known else 'without'} their task's name.")
+    told = f"Test rows came {'with' if result.task_known else 'without'} their task's name."
+    console.print("Each task is a group of classes, and all so far compete." if result.accuracies else told)
     # Numbered columns, in as many blocks as it takes, let 15 tasks fit a narrow terminal.
     count = len(result.tasks)
     room = max(1, (console.width - max(map(len, result.tasks)) - 12) // 6)
@@ -75,13 +77,17 @@ def show_result(result: "RunResult") -> None:
         matrix = table("Score after task", *(str(stage + 1) for stage in stages), numbers=len(stages))
         for index, report in enumerate(result.reports[: stages.stop]):
             cells = (f"{result.scores[stage][index]:.1f}" if stage >= index else "" for stage in stages)
-            metric = "" if report.metric == "accuracy" else f" ({report.metric.upper()})"
+            metric = "" if report.metric == "accuracy" else f" ({report.metric.replace('_', '-').replace('f1', 'F1')})"
             matrix.add_row(plain(f"{index + 1:>2} {report.name}{metric}"), *cells)
+        if result.accuracies:
+            matrix.add_row("   All so far", *(f"{result.accuracies[stage]:.1f}" for stage in stages), style="bold")
         console.print()
         console.print(matrix)
     trained = sum(report.trained_parameters for report in result.reports) / count
+    incremental = result.average_incremental_accuracy
+    steps = "" if incremental is None else f"\nAverage incremental {incremental:.1f}"
     console.print(
-        f"\nAverage             {result.average:.1f}"
+        f"\nAverage             {result.average:.1f}{steps}"
         f"\nForgetting          {result.forgetting:.1f}"
         f"\nBackward transfer   {result.backward_transfer:.1f}"
         f"\nTrained parameters  {trained:,.0f} a task"

@@ -27,6 +27,7 @@ def sweep(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the grid and list its runs.")] = False,
     keep_models: Annotated[bool, typer.Option("--keep-models", help="Keep each finished run's model.")] = False,
     tasks: flags.Tasks = None,
+    increments: flags.Increments = None,
     data_dir: flags.DataDir = None,
     test_size: flags.TestSize = None,
     methods: Annotated[str | None, option("Only these of the grid's methods.", "A,B,…", panel=_PART)] = None,

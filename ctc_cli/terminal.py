@@ -1,7 +1,10 @@
 """Results go to stdout and progress to stderr. No text of the user's is ever read as markup."""
 
+import csv
+import io
 import json
 import sys
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -10,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ctc.core.escaping import printable
+from ctc.core.escaping import inert, printable
 
 
 def stdout() -> Console:
@@ -39,3 +42,20 @@ def table(*columns: str, numbers: int = 0, fold_numbers: bool = False) -> Table:
 
 def print_json(record: Any) -> None:
     sys.stdout.write(json.dumps(asdict(record)) + "\n")
+
+
+def stream_utf8() -> None:
+    """From here on stdout is data: UTF-8, with line ends as written, a line at a time."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="", line_buffering=True)
+
+
+def write_csv_row(cells: Iterable[str]) -> None:
+    """With nothing in it that a spreadsheet would run, or that would steer a terminal."""
+    harmless = map(inert, cells)
+    csv.writer(sys.stdout).writerow(map(printable, harmless) if sys.stdout.isatty() else harmless)
+
+
+def unused(name: str, taken: Iterable[str]) -> str:
+    """The column's name, lengthened until no other has it."""
+    return unused(f"{name}_", taken) if name in taken else name

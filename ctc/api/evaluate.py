@@ -4,23 +4,28 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 from statistics import fmean
 
 from jaxtyping import Float
 from torch import Tensor
 
-from ctc.core.metrics import accuracy
+from ctc.core.extras import require_extra
+from ctc.core.metrics import accuracy, accuracy_interval, micro_f1
 from ctc.data.sources import as_examples
 from ctc.data.tables.labelled import read_labelled
 from ctc.data.tables.labels import in_order
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading
-from ctc.data.task import Task
+from ctc.data.task import Examples, Row, Task, label_sets
 from ctc.events import Listener, Notice, ignore
-from ctc.model.inference import task_logits
+from ctc.model.inference import given_labels, task_logits
 from ctc.model.model import Model
 from ctc.state import find_task
 from ctc.store.folder import as_model
+
+# For each row, its labels.
+Labelling = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -34,15 +39,20 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class Confusion:
+    """Rows that have one label and were given another in its place."""
+
     label: str
     predicted: str
     rows: int
+    # The first of them, with its fields joined by a bar.
+    example: str = ""
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
     """Scores are in percent. Macro-F1 is over the labels that occur or are predicted."""
 
+    # For a multi-label task, of rows whose labels are all right.
     accuracy: float
     macro_f1: float
     rows: int
@@ -53,40 +63,92 @@ class Evaluation:
     confusions: tuple[Confusion, ...]
     # Labels that the model has never seen. Their rows count as wrong.
     unseen_labels: tuple[str, ...]
+    # Wilson's, at 95%.
+    accuracy_interval: tuple[float, float] | None = None
+    # Only for a multi-label task.
+    micro_f1: float | None = None
 
     def __repr__(self) -> str:
+        if self.micro_f1 is not None:
+            return f"Micro-F1 {self.micro_f1:.1f} and macro-F1 {self.macro_f1:.1f} on {self.rows:,} rows"
         scores = f"Accuracy {self.accuracy:.1f} and macro-F1 {self.macro_f1:.1f}"
         return f"{scores} on {self.rows:,} rows (majority baseline {self.majority:.1f})"
 
+    def save_plot(self, file: str | PathLike[str]) -> None:
+        """Draw the confusion matrix, as PNG, SVG or PDF by the file's suffix. It needs the `plots` extra."""
+        require_extra("A confusion matrix", "plots", "matplotlib")
+        from ctc.core.matrix_plot import save_matrix
 
-def compare(truth: Sequence[str], predicted: Sequence[str], known: Sequence[str]) -> Evaluation:
-    pairs, given, guessed = Counter(zip(truth, predicted, strict=True)), Counter(truth), Counter(predicted)
+        counts = {(each.label, each.label): round(each.recall * each.rows / 100) for each in self.classes}
+        counts |= {(each.label, each.predicted): each.rows for each in self.confusions}
+        save_matrix(Path(file), {each.label: each.rows for each in self.classes}, counts, str(self))
+
+
+def compare(task: Task, rows: Sequence[Row], truth: Labelling, predicted: Labelling) -> Evaluation:
+    given, guessed = (Counter(label for labels in each for label in {*labels}) for each in (truth, predicted))
+    hits, pairs, examples = Counter[str](), Counter[tuple[str, str]](), dict[tuple[str, str], str]()
+    for row, true, guess in zip(rows, map(set, truth), map(set, predicted), strict=True):
+        hits.update(true & guess)
+        for pair in ((missed, wrong) for missed in sorted(true - guess) for wrong in sorted(guess - true)):
+            pairs[pair] += 1
+            examples.setdefault(pair, " | ".join(row))
 
     def score(label: str) -> ClassScore:
-        hits, rows, guesses = 100 * pairs[label, label], given[label], guessed[label]
-        return ClassScore(label, rows, hits / max(guesses, 1), hits / max(rows, 1), 2 * hits / (rows + guesses))
+        right, own, guesses = 100 * hits[label], given[label], guessed[label]
+        return ClassScore(label, own, right / max(guesses, 1), right / max(own, 1), 2 * right / (own + guesses))
 
-    classes = tuple(map(score, in_order([*given, *guessed])))
+    classes, wanted = tuple(map(score, in_order([*given, *guessed]))), [*map(frozenset, truth)]
+    exact = accuracy(wanted, [*map(frozenset, predicted)])
     return Evaluation(
-        accuracy=accuracy(truth, predicted),
-        macro_f1=fmean(each.f1 for each in classes),
+        accuracy=exact,
+        macro_f1=fmean([each.f1 for each in classes] or [100.0]),
         rows=len(truth),
-        majority=100 * max(given.values()) / len(truth),
+        majority=100 * max(Counter(wanted).values()) / len(truth),
         classes=classes,
-        confusions=tuple(Confusion(*pair, rows) for pair, rows in pairs.most_common() if pair[0] != pair[1]),
-        unseen_labels=in_order(given.keys() - set(known)),
+        confusions=tuple(Confusion(*pair, count, examples[pair]) for pair, count in pairs.most_common()),
+        unseen_labels=in_order(given.keys() - set(task.labels)),
+        accuracy_interval=accuracy_interval(exact, len(truth)),
+        micro_f1=micro_f1(truth, predicted) if task.multi_label else None,
     )
 
 
-def judge(task: Task, logits: Float[Tensor, "rows classes"], truth: Sequence[str], notify: Listener) -> Evaluation:
-    predicted = logits.argmax(dim=1).tolist()
-    notice_one_label(task, truth, predicted, notify)
-    return compare(truth, [task.labels[number] for number in predicted], task.labels)
+def named(task: Task, sets: Sequence[Sequence[int]]) -> Labelling:
+    return [[task.labels[number] if number >= 0 else "(not in training)" for number in own] for own in sets]
 
 
-def notice_one_label(task: Task, truth: Sequence[object], predicted: Sequence[int], notify: Listener) -> None:
+def judge(
+    model: Model,
+    index: int,
+    rows: Sequence[Row],
+    truth: Labelling,
+    logits: Float[Tensor, "rows classes"],
+    notify: Listener,
+) -> Evaluation:
+    task, predicted = model.state.tasks[index].task, given_labels(model, index, logits)
+    notice_one_label(task, [*map(frozenset, truth)], predicted, notify)
+    return compare(task, rows, truth, named(task, predicted))
+
+
+def judge_examples(
+    model: Model, index: int, examples: Examples, logits: Float[Tensor, "rows classes"], notify: Listener
+) -> Evaluation:
+    return judge(
+        model, index, examples.rows, named(model.state.tasks[index].task, label_sets(examples)), logits, notify
+    )
+
+
+def score_on(model: Model, index: int, examples: Examples, notify: Listener) -> Evaluation | None:
+    """None if there are no rows."""
+    logits = task_logits(model, index, examples.rows, notify) if examples else None
+    return None if logits is None else judge_examples(model, index, examples, logits, notify)
+
+
+def notice_one_label(
+    task: Task, truth: Sequence[object], predicted: Sequence[tuple[int, ...]], notify: Listener
+) -> None:
     if len({*predicted}) == 1 < len({*truth}):
-        notify(Notice(f"{task.name}: the model predicts '{task.labels[predicted[0]]}' for every row.", warning=True))
+        always = " and ".join(f"'{task.labels[number]}'" for number in predicted[0]) or "no label"
+        notify(Notice(f"{task.name}: the model predicts {always} for every row.", warning=True))
 
 
 def evaluate(
@@ -102,6 +164,8 @@ def evaluate(
     index = find_task(model.state, task)
     known = model.state.tasks[index].task
     table = read_labelled(data, reading, on_event, like=known)
-    numbers = as_examples(table, known.labels).labels
-    truth = [known.labels[n] if n >= 0 else label for n, label in zip(numbers, table.labels, strict=True)]
-    return judge(known, task_logits(model, index, table.rows, on_event), truth, on_event)
+    truth = [
+        [known.labels[number] if number >= 0 else label for number, label in zip(numbers, labels, strict=True)]
+        for numbers, labels in zip(label_sets(as_examples(table, known.labels)), table.label_sets, strict=True)
+    ]
+    return judge(model, index, table.rows, truth, task_logits(model, index, table.rows, on_event), on_event)

@@ -9,6 +9,7 @@ import torch
 
 from ctc.core.escaping import printable, shorten
 from ctc.core.units import size
+from ctc.heads.statistics.record import has_statistics
 from ctc.model.damage import require_whole
 from ctc.model.model import Model
 from ctc.state import count_bytes, kept_examples
@@ -25,6 +26,9 @@ class TaskInfo:
     bytes: int
     # Training texts that the model holds, as tokens from which they can be read.
     kept_examples: int = 0
+    multi_label: bool = False
+    # Whether it has class statistics, as `learn --update` needs.
+    updatable: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +64,8 @@ def info(model: Model | str | PathLike[str]) -> ModelInfo:
             max_length=each.max_length,
             bytes=count_bytes(each.tensors),
             kept_examples=kept_examples(each),
+            multi_label=each.task.multi_label,
+            updatable=has_statistics(each.tensors),
         )
         for each in state.tasks
     )

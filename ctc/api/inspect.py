@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ctc.data.legibility import find_tokenizer, notice_illegible
-from ctc.data.tables.labelled import Skipped, read_label_sets
+from ctc.data.tables.labelled import Skipped, read_labelled
 from ctc.data.tables.labels import in_order
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading
@@ -42,7 +42,7 @@ def inspect(
 
     It gives the warnings of `learn` too, among them whether `backbone`, by default that of `learn`, can read the texts.
     """
-    table = read_label_sets(data, reading, on_event)
+    table = read_labelled(data, reading, on_event)
     backbone = backbone or DEFAULT_BACKBONE
     if tokenizer := find_tokenizer(backbone):
         notice_illegible(table.name, table.rows, backbone, tokenizer, on_event)

@@ -1,79 +1,36 @@
 """Grow a model, in a folder or in memory, one labelled table at a time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from time import perf_counter
 from typing import Any, TypedDict, Unpack, overload
 
-from ctc.api.evaluate import Evaluation, judge
-from ctc.backbones.loading import Backbone
-from ctc.core.escaping import printable
+from ctc.api.evaluate import Evaluation, judge_examples, score_on
+from ctc.api.opening import Opened, opened, task_settings
+from ctc.api.reports import LearnReport
+from ctc.api.request import Request
+from ctc.api.update import update_in
 from ctc.core.overrides import merge
-from ctc.core.registry import require_installed
-from ctc.core.units import duration
-from ctc.core.validation import parse
+from ctc.data.labels import listed_labels, with_labels
 from ctc.data.legibility import notice_illegible
-from ctc.data.sources import Parts, check_name, file_stem, user_splits
+from ctc.data.sources import Parts, check_name, companion, file_stem, new_task, user_splits
 from ctc.data.tables.labels import label_key
 from ctc.data.tables.opening import Source
-from ctc.data.tables.table import AS_FOUND, Reading
+from ctc.data.tables.table import AS_FOUND, Reading, text_columns
 from ctc.data.task import Examples, Splits
-from ctc.encoder.runtime import choose_device, precision_of
 from ctc.errors import CtcError
-from ctc.events import Listener, Notice, Progress, TaskStarted, ignore
-from ctc.methods.method import Open
-from ctc.model.inference import answers_alike, corpus_logits, own_classes, task_logits
-from ctc.model.learning import learn_from, training_context, without_task
+from ctc.events import Listener, Notice, TaskStarted, ignore
+from ctc.methods.method import keeps_features
+from ctc.model.adding import Added, add_names, add_task, held_out_logits
+from ctc.model.inference import answers_alike
+from ctc.model.learning import without_task
 from ctc.model.model import Model, open_model
-from ctc.model.options import sizes, with_options
-from ctc.model.plan import resolve, text_length
-from ctc.spec import DEFAULT_BACKBONE, MODEL_SETTINGS, Settings, located
+from ctc.model.options import no_statistics, sizes
+from ctc.model.plan import Plan, require_learnable, resolve
+from ctc.spec import Settings
 from ctc.state import State, kept_examples, task_names
-from ctc.store.folder import (
-    QUERY_ENCODER,
-    holds_model,
-    in_own_precision,
-    opener,
-    read_state,
-    require_same_backbone,
-    save_model,
-    writing,
-)
-from ctc.training.context import Labelled, TrainingContext
-
-
-@dataclass(frozen=True, repr=False)
-class LearnReport:
-    task: str
-    labels: tuple[str, ...]
-    train_rows: int
-    # The share of training texts that were longer than `max_length`, in percent.
-    cut: float
-    max_length: int
-    # None where there were no such rows.
-    held_out: Evaluation | None
-    test: Evaluation | None
-    seconds: float
-    # Training texts that the model now holds. Only the methods that replay keep any.
-    kept_examples: int = 0
-
-    def __repr__(self) -> str:
-        learned = f"{len(self.labels)} classes from {self.train_rows:,} rows, in {duration(self.seconds)}"
-        scores = (f"{name}: {each}" for name, each in (("Held out", self.held_out), ("Test", self.test)) if each)
-        return "\n".join([printable(f"Learned '{self.task}': {learned}."), *scores])
-
-
-@dataclass(frozen=True)
-class _Request:
-    name: str
-    parts: Parts
-    reading: Reading
-    template: str | None
-    replaces: bool
-    notify: Listener
-    started: float
 
 
 class _Keywords(TypedDict, total=False):
@@ -83,6 +40,8 @@ class _Keywords(TypedDict, total=False):
     test: Source | None
     template: str | None
     replace: bool
+    update: bool
+    labels: Sequence[str]
     settings: Mapping[str, Any] | None
     on_event: Listener
 
@@ -90,17 +49,17 @@ class _Keywords(TypedDict, total=False):
 def new_model(settings: Mapping[str, Any] | None = None, *, on_event: Listener = ignore) -> Model:
     """A model in memory, with no task yet. `settings` takes the keys of docs/settings.md, and holds for every task."""
     given = merge(Settings, [settings or {}])
-    chosen = _settings("the model", None, given)
+    chosen = task_settings("the model", None, given)
     return replace(open_model(chosen, resolve(chosen), State(), on_event), defaults=given)
 
 
 @overload
-def learn(model: Model, data: Source, **keywords: Unpack[_Keywords]) -> tuple[Model, LearnReport]: ...
+def learn(model: Model, data: Source | None = ..., **keywords: Unpack[_Keywords]) -> tuple[Model, LearnReport]: ...
 @overload
-def learn(model: str | PathLike[str], data: Source, **keywords: Unpack[_Keywords]) -> LearnReport: ...
+def learn(model: str | PathLike[str], data: Source | None = ..., **keywords: Unpack[_Keywords]) -> LearnReport: ...
 def learn(
     model: Model | str | PathLike[str],
-    data: Source,
+    data: Source | None = None,
     *,
     name: str | None = None,
     reading: Reading = AS_FOUND,
@@ -108,147 +67,106 @@ def learn(
     test: Source | None = None,
     template: str | None = None,
     replace: bool = False,
+    update: bool = False,
+    labels: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     on_event: Listener = ignore,
 ) -> LearnReport | tuple[Model, LearnReport]:
-    """Add a task to a model, and report how well it was learned.
+    """Add a task to a model, or with `update` add rows and labels to one, and report how well it was learned.
 
     A folder is changed in place, and made if need be. Given a `Model`, this returns another, and then the report.
-    `name` defaults to the file's. `settings` takes the keys of docs/settings.md. With `replace`, a task of that name
-    gives way to the new one, once that has been learned.
+    `name` defaults to the file's, or for an update to that of the only task. `labels` are learned from their names,
+    with or without data. `settings` takes the keys of docs/settings.md. With `replace`, a task of that name gives way
+    to the new one, once that has been learned.
     """
-    if name is None and not isinstance(data, str | PathLike):
-        raise CtcError("Data that is not a file has no name. Give the task one with name=… or --name.")
-    name = check_name(_name_of(Path(str(data))) if name is None else name)
-    request = _Request(name, Parts(data, validation, test), reading, template, replace, on_event, perf_counter())
-    if isinstance(model, Model):
-        return _in_memory(model, request, merge(Settings, [model.defaults, settings or {}]))
-    return _in_folder(Path(model), request, merge(Settings, [settings or {}]))
-
-
-def _name_of(path: Path) -> str:
-    return path.resolve().name if path.is_dir() else file_stem(path)
-
-
-def _in_folder(folder: Path, request: _Request, given: Mapping[str, Any]) -> LearnReport:
-    device = choose_device(parse(Settings, given).device)
-    with writing(folder):
-        manifest, state = read_state(folder, device) if holds_model(folder) else (None, State())
-        require_installed(manifest.plugins if manifest else {}, str(folder))
-        chosen = _settings(folder, manifest.settings if manifest else None, given, movable=[QUERY_ENCODER])
-        before, splits = _prepare(
-            folder, in_own_precision(chosen, manifest), state, request, opener(folder, manifest, chosen)
+    listed = listed_labels(labels.split(",") if isinstance(labels, str) else map(str, labels))
+    if data is None and not listed:
+        raise CtcError(
+            "There is nothing to learn from. Give a labelled file, or the labels' names with --labels a,b,c."
         )
-        if manifest:
-            require_same_backbone(folder, manifest, before.network.backbone)
-            before = replace(before, precision=manifest.precision or before.precision)
-        context = _begin(before, splits, request)
-        after = learn_from(before, context)
-        save_model(folder, after)
-    return _report(before, after, context, splits, request)
+    if update and replace:
+        raise CtcError("--update adds to a task and --replace starts it afresh. Give only one.")
+    parts = Parts(data, validation, test)
+    request = Request(name, parts, listed, reading, template, replace, settings or {}, on_event, perf_counter())
+    if not update:
+        _name(request)
+    with opened(model if isinstance(model, Model) else Path(model), request.settings, on_event) as target:
+        changed, report = (update_in if update else _add_to)(target, request)
+    return (changed, report) if isinstance(model, Model) else report
 
 
-def _in_memory(model: Model, request: _Request, given: Mapping[str, Any]) -> tuple[Model, LearnReport]:
-    network, precision = model.network, precision_of(model.network.runtime)
-    chosen = _settings("the model", model.settings, given)
-    chosen = (
-        replace(chosen, precision=precision)
-        if chosen.precision in ("auto", model.defaults.get("precision"))
-        else chosen
-    )
-    _require_unchanged(
-        "the model",
-        {"backbone": model.settings.backbone, "device": network.runtime.device, "precision": precision},
-        {"backbone": located(chosen.backbone), "device": choose_device(chosen.device), "precision": chosen.precision},
-    )
-    loaded = (network.backbone, *network.others)
-    checkpoints = {each.checkpoint.name: each.checkpoint for each in loaded}
-    before, splits = _prepare(
-        "The model", chosen, model.state, request, lambda name: checkpoints[located(name)], loaded
-    )
-    context = _begin(before, splits, request)
-    after = replace(learn_from(before, context), precision=model.precision, defaults=model.defaults)
-    return after, _report(before, after, context, splits, request)
+def _name(request: Request) -> str:
+    if request.name is not None:
+        return check_name(request.name)
+    if not isinstance(request.parts.train, str | PathLike):
+        raise CtcError("Data that is not a file has no name. Give the task one with name=… or --name.")
+    path = Path(request.parts.train)
+    return check_name(path.resolve().name if path.is_dir() else file_stem(path))
 
 
-def _settings(
-    where: Path | str, stored: Settings | None, given: Mapping[str, Any], movable: Sequence[str] = ()
-) -> Settings:
-    """The settings for one more task. Raises `CtcError` if they contradict what all tasks have in common."""
-    if stored is None:
-        return with_options(parse(Settings, {"backbone": DEFAULT_BACKBONE, **given}))
-    fixed = {name: getattr(stored, name) for name in MODEL_SETTINGS}
-    _require_unchanged(where, fixed, given)
-    options = {**stored.options, **given.get("options", {})}
-    chosen = with_options(parse(Settings, {"backbone": stored.backbone, **given, **fixed, "options": options}))
-    _require_unchanged(where, {k: v for k, v in stored.options.items() if k not in movable}, chosen.options)
-    return chosen
-
-
-def _require_unchanged(where: Path | str, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
-    for name, value in stored.items():
-        if asked.get(name, value) != value:
-            raise CtcError(
-                f"All tasks of {where} use {name}={value}, so this one cannot use {asked[name]}. "
-                "Leave the setting out, or start a new model."
-            )
-
-
-def _prepare(
-    where: Path | str,
-    settings: Settings,
-    state: State,
-    request: _Request,
-    checkpoints: Open,
-    loaded: Sequence[Backbone] = (),
-) -> tuple[Model, Splits]:
-    """The model that is to learn, and the task's rows. Whatever can be refused is, before any weights load."""
-    name, notify = request.name, request.notify
+def _add_to(target: Opened, request: Request) -> tuple[Model, LearnReport]:
+    name, state, notify = _name(request), target.state, request.notify
     replaced = [label for each in state.tasks if each.task.name == name for label in each.task.labels]
     if name in task_names(state):
         if not request.replaces:
-            raise CtcError(f"{where} already has a task '{name}'. Pass --replace, or another --name.")
-        state = without_task(settings, state, name)
-    how = (request.reading, request.template, sizes(settings))
-    splits = user_splits(name, request.parts, *how, test_size=None, seed=settings.seed, notify=notify)
+            raise CtcError(
+                f"{target.name} already has a task '{name}'. Pass --update to add to it, --replace, or another --name."
+            )
+        state = without_task(target.settings, state, name)
+    splits = _splits(name, target.settings, request)
     kept = {*map(label_key, splits.task.labels)}
     if lost := [label for label in replaced if label_key(label) not in kept]:
         notify(Notice(f"{name}: the new rows lack these labels, so the task loses them: {', '.join(lost)}.", True))
-    plan = resolve(settings, checkpoints)
-    if tokenizer := getattr(plan.checkpoint.tokenizer, "backend_tokenizer", None):
-        notice_illegible(name, splits.train.rows, plan.checkpoint.name, tokenizer, notify)
-    for caveat in plan.caveats:
-        notify(caveat)
-    text_length(plan, splits.task, len(state.tasks))
-    notify(Progress("loading the backbone", 0, 1))
-    return open_model(settings, plan, state, notify, loaded), splits
-
-
-def _begin(model: Model, splits: Splits, request: _Request) -> TrainingContext:
-    request.notify(TaskStarted(request.name, 0, 1))
-    return training_context(model, splits, request.notify)
-
-
-def _report(before: Model, after: Model, context: TrainingContext, splits: Splits, request: _Request) -> LearnReport:
-    index, task, notify = len(before.state.tasks), context.task, request.notify
-    if not all(answers_alike(before, after, earlier) for earlier in range(index)):
+    before = target.load(_plan(target, splits, len(state.tasks), request), state)
+    notify(TaskStarted(name, 0, 1))
+    added = add_task(before, splits, notify) if splits.train else Added(add_names(before, splits.task, notify), 0)
+    after = target.commit(added.model)
+    if not all(answers_alike(before, after, earlier) for earlier in range(len(state.tasks))):
         notify(Notice("Earlier tasks share what this one has trained, so their answers may change.", warning=True))
+    return after, _report(added, splits, request)
 
-    def scored(examples: Examples, encoded: Labelled | None = None) -> Evaluation:
-        truth = [task.labels[number] if number >= 0 else "(not in training)" for number in examples.labels]
-        if encoded is None:
-            return judge(task, task_logits(after, index, examples.rows, notify), truth, notify)
-        logits = corpus_logits(after, index, examples.rows, encoded.corpus, notify)
-        return judge(task, own_classes(after, index, logits), truth, notify)
 
+def _splits(name: str, settings: Settings, request: Request) -> Splits:
+    parts, reading, notify = request.parts, request.reading, request.notify
+    if parts.train is not None:
+        how = (reading, request.template, sizes(settings))
+        return user_splits(name, parts, *how, test_size=None, seed=settings.seed, notify=notify, more=request.labels)
+    several = bool(reading.multi_label)
+    if len(request.labels) < 2 - several:
+        raise CtcError("A task needs two or more labels. Give them with commas between: --labels a,b,c.")
+    if parts.validation is not None:
+        raise CtcError("With no rows to learn from, --validation has no use. To score the task, pass --test.")
+    task = new_task(name, tuple(text_columns(reading)) or ("text",), (), request.template, multi_label=several)
+    task = with_labels(task, request.labels)
+    return Splits(task, Examples(), Examples(), companion(parts.test, "test", task, reading, notify))
+
+
+def _plan(target: Opened, splits: Splits, index: int, request: Request) -> Plan:
+    plan, method = resolve(target.settings, target.checkpoints), target.settings.method
+    if request.labels and not keeps_features(plan.method, plan.options):
+        raise CtcError(f"{no_statistics(method, plan.method)} --labels needs them, so use the default method.")
+    if splits.train and (tokenizer := getattr(plan.checkpoint.tokenizer, "backend_tokenizer", None)):
+        notice_illegible(splits.task.name, splits.train.rows, plan.checkpoint.name, tokenizer, request.notify)
+    for caveat in plan.caveats:
+        request.notify(caveat)
+    require_learnable(plan, method, splits.task, index)
+    return replace(plan, updatable=True) if request.labels else plan
+
+
+def _report(added: Added, splits: Splits, request: Request) -> LearnReport:
+    model, index, notify = added.model, len(added.model.state.tasks) - 1, request.notify
+    held_out: Evaluation | None = None
+    if splits.validation:
+        logits = held_out_logits(added, splits.validation, notify)
+        held_out = judge_examples(model, index, splits.validation, logits, notify)
     return LearnReport(
-        task=task.name,
-        labels=task.labels,
+        task=splits.task.name,
+        labels=splits.task.labels,
         train_rows=len(splits.train),
-        cut=100 * int(context.train.corpus.cut.sum()) / len(splits.train),
-        max_length=context.max_length,
-        held_out=scored(splits.validation, context.validation) if splits.validation else None,
-        test=scored(splits.test) if splits.test else None,
+        cut=100 * added.cut / max(len(splits.train), 1),
+        max_length=model.state.tasks[index].max_length,
+        held_out=held_out,
+        test=score_on(model, index, splits.test, notify),
         seconds=perf_counter() - request.started,
-        kept_examples=kept_examples(after.state.tasks[index]),
+        kept_examples=kept_examples(model.state.tasks[index]),
     )

@@ -1,7 +1,7 @@
 """Labels for a stream of rows, in order and in constant memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, islice
 from os import PathLike
@@ -11,6 +11,7 @@ from ctc.data.tables.columns import choose_text, find_column, profile, require_c
 from ctc.data.tables.labelled import named_texts
 from ctc.data.tables.opening import Source, open_table, require_file
 from ctc.data.tables.table import AS_FOUND, SAMPLE_ROWS, Line, Reading, Table, filled
+from ctc.data.task import Row
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, ignore
 from ctc.model.answering import Answer, Question, answer
@@ -37,7 +38,9 @@ class Prediction(Answer):
 
     def __repr__(self) -> str:
         text = shorten(" | ".join(self.texts), 60)
-        return printable(f"<{self.task}: {self.label} ({self.probabilities[self.label]:.0%}) for {text!r}>")
+        labels = (self.label,) if self.labels is None else self.labels
+        given = ", ".join(f"{label} ({self.probabilities[label]:.0%})" for label in labels) or "no label"
+        return printable(f"<{self.task}: {given}{', flagged,' if self.flagged else ''} for {text!r}>")
 
 
 def predict(
@@ -46,6 +49,7 @@ def predict(
     *,
     task: str | Sequence[str] | None = None,
     task_column: str | None = None,
+    flag_below: float | None = None,
     reading: Reading = AS_FOUND,
     on_event: Listener = ignore,
 ) -> Iterator[Prediction]:
@@ -53,7 +57,10 @@ def predict(
 
     `task` is a name, several, or "all". `task_column` names a task for each row, and a column called
     `task` does so unasked. Otherwise ctc picks each row's task. A string is a path: put texts in a list.
+    `flag_below` marks texts that are out of scope. It is about the share of a task's own texts that it marks too.
     """
+    if flag_below is not None and not 0 <= flag_below <= 1:
+        raise CtcError(f"flag_below is a share, from 0 to 1, and not {flag_below}. Try 0.05.")
     if isinstance(data, str):
         require_file(data, "To label a text itself, put it in a list.")
     model = as_model(model, on_event)
@@ -73,7 +80,7 @@ def predict(
                 for index, line in enumerate(chunk, start=done)
                 for each in _tasks_of(model, table, line, column) or usual
             ]
-            answers = answer(model, [question for _, question, _ in asked])
+            answers = answer(model, [replace(question, flag_below=flag_below) for _, question, _ in asked])
             for (index, question, row), given in zip(asked, answers, strict=True):
                 yield Prediction(**vars(given), index=index, texts=question.texts, row=row)
             done += len(chunk)
@@ -82,6 +89,14 @@ def predict(
         on_event(
             Notice(f"{table.name}: {blank:,} of {done:,} rows have no text, and are marked as empty.", warning=True)
         )
+
+
+def read_texts(model: Model, task: int, data: Source, reading: Reading, notify: Listener) -> list[tuple[int, Row]]:
+    """Each row's index and its texts for the task, as `predict` finds them."""
+    with open_table(data, reading, notify, expected=model.state.tasks[task].task.fields, labelled=False) as table:
+        lines = [line for line in table.lines if line.cells]
+    columns = _text_columns(model, table, lines[:SAMPLE_ROWS], reading, None, notify, task) if lines else []
+    return [(index, _question(table, line, task, columns, notify)[0].texts) for index, line in enumerate(lines)]
 
 
 def _chunks(lines: Iterator[Line], rows: int) -> Iterator[list[Line]]:

@@ -1,4 +1,4 @@
-"""A run is a fold of `learn_task` over its tasks. A resumed run is the same fold from a saved state."""
+"""A run is a fold of `add_task` over its tasks. A resumed run is the same fold from a saved state."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -12,15 +12,16 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ctc.api.evaluate import notice_one_label
-from ctc.core.metrics import METRICS
-from ctc.data.run_tasks import load_task, named_tasks, with_benchmark_sizes
-from ctc.data.task import Splits, digest
+from ctc.core.metrics import METRICS, micro_f1
+from ctc.data.run_tasks import load_steps, named_tasks, with_benchmark_sizes
+from ctc.data.task import Splits, digest, label_sets
 from ctc.encoder.runtime import choose_device, describe, described_precision
 from ctc.events import TRAINING, EpochFinished, Event, Listener, Notice, Progress, TaskFinished, TaskStarted, ignore
-from ctc.model.inference import answers_alike, logits_by_task, own_classes
-from ctc.model.learning import learn_task
+from ctc.model.adding import add_task
+from ctc.model.increments import increment_logits, learn_increment
+from ctc.model.inference import answers_alike, given_labels, logits_by_task, own_classes
 from ctc.model.model import Model, open_model
-from ctc.model.plan import recorded, resolve, text_length
+from ctc.model.plan import Plan, recorded, require_learnable, resolve
 from ctc.model.router import points, route
 from ctc.spec import ContinualRun
 from ctc.state import State, stored_bytes
@@ -39,16 +40,17 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
     Raises `CtcError` for whatever the caller can fix, before any weights load if it can be known by then.
     """
     folder, spec = None if out is None else Path(out), with_benchmark_sizes(spec)
-    sources, begun = named_tasks(spec), begun_run(folder) if folder else None
+    named_tasks(spec)  # For its checks.
+    begun = begun_run(folder) if folder else None
     choose_device(spec.device)
     plan = resolve(spec, opener(folder or Path(), begun, spec))
     for caveat in plan.caveats:
         on_event(caveat)
     if folder and begun and begun.run:
         require_same_spec(folder, begun.run.spec, recorded(spec, plan))
-    tasks = [load_task(spec, plan.sizes, name, source, on_event) for name, source in sources.items()]
+    tasks = load_steps(spec, plan.sizes, on_event)
     for index, splits in enumerate(tasks):
-        text_length(plan, splits.task, index)
+        require_learnable(plan, spec.method, splits.task, 0 if _grows_one_task(spec, plan) else index)
 
     with writing(folder) if folder else nullcontext():
         on_event(Progress("loading the backbone", 0, 1))
@@ -59,7 +61,7 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
         if folder and begun_run(folder):
             model, result = _resumed(folder, model, result, tasks, on_event)
         tested: _Tested = {}
-        while len(model.state.tasks) < len(tasks):
+        while len(result.reports) < len(tasks):
             model, result, tested = _advance(model, result, tested, tasks, on_event)
             if folder:
                 save_model(folder, model, result)
@@ -72,6 +74,11 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
     return result
 
 
+def _grows_one_task(spec: ContinualRun, plan: Plan) -> bool:
+    """A method that trains the encoder takes increments for tasks, whose classes compete."""
+    return bool(spec.increments) and plan.updatable
+
+
 def _resumed(
     folder: Path, model: Model, fresh: RunResult, tasks: Sequence[Splits], notify: Listener
 ) -> tuple[Model, RunResult]:
@@ -82,7 +89,7 @@ def _resumed(
     require_same_backbone(folder, manifest, model.network.backbone)
     require_same_data(folder, manifest, tasks)
     require_undamaged(folder, state)
-    notify(Notice(f"Resuming {folder}: {len(state.tasks)} of {len(tasks)} tasks are done."))
+    notify(Notice(f"Resuming {folder}: {len(manifest.run.reports)} of {len(tasks)} tasks are done."))
     if (manifest.run.versions, manifest.run.hardware) != (fresh.versions, fresh.hardware):
         notify(Notice("The run began with other libraries or hardware, which its result names.", warning=True))
     return replace(model, state=state, precision=described_precision(manifest.run.hardware)), manifest.run
@@ -92,7 +99,7 @@ def _advance(
     before: Model, result: RunResult, tested: _Tested, tasks: Sequence[Splits], notify: Listener
 ) -> tuple[Model, RunResult, _Tested]:
     """Learn the next task, and score it and every earlier one whose answers may have changed."""
-    index, started = len(before.state.tasks), perf_counter()
+    index, started = len(result.reports), perf_counter()
     splits = tasks[index]
     notify(TaskStarted(splits.task.name, index, len(tasks)))
     epochs: list[EpochFinished] = []
@@ -102,10 +109,17 @@ def _advance(
             epochs.append(event)
         notify(event)
 
-    model = learn_task(before, splits, record)
-    changed = [old for old in range(index) if not answers_alike(before, model, old)]
-    fresh = {task: _test_logits(model, task, tasks[task], notify) for task in (*changed, index)}
-    scores = tuple(_score(tasks[t], fresh[t], notify) if t in fresh else result.scores[-1][t] for t in range(index + 1))
+    if _grows_one_task(result.spec, before.plan):
+        model = learn_increment(before, next(iter(named_tasks(result.spec))), splits, record)
+        fresh = dict(enumerate(increment_logits(model, tasks[: index + 1], notify)))
+    else:
+        model = add_task(before, splits, record).model
+        changed = [old for old in range(index) if not answers_alike(before, model, old)]
+        fresh = {task: _test_logits(model, task, tasks[task], notify) for task in (*changed, index)}
+    scores = tuple(
+        _score(model, task, tasks[task], fresh[task], notify) if task in fresh else result.scores[-1][task]
+        for task in range(index + 1)
+    )
     report = TaskReport(
         name=splits.task.name,
         metric=splits.task.metric,
@@ -113,7 +127,7 @@ def _advance(
         validation_rows=len(splits.validation),
         test_rows=len(splits.test),
         data_digest=digest(splits),
-        trained_parameters=model.state.tasks[index].trained_parameters,
+        trained_parameters=model.state.tasks[-1].trained_parameters,
         seconds=perf_counter() - started,
         stored_bytes=stored_bytes(model.state),
         losses=tuple(round(loss, 4) for epoch in epochs for loss in epoch.losses),
@@ -131,18 +145,28 @@ def _test_logits(model: Model, task: int, splits: Splits, notify: Listener) -> F
     return logits_by_task(model, {task: splits.test.rows}, notify)[task]
 
 
-def _score(splits: Splits, logits: Float[Tensor, "rows classes"], notify: Listener) -> float:
-    predicted = logits.argmax(dim=1).tolist()
-    home = [guess < len(splits.task.labels) for guess in predicted]
+def _score(model: Model, task: int, splits: Splits, logits: Float[Tensor, "rows classes"], notify: Listener) -> float:
+    predicted = _predicted(model, task, splits, logits)
+    home = [all(guess < len(splits.task.labels) for guess in row) for row in predicted]
     if all(home):
-        notice_one_label(splits.task, splits.test.labels, predicted, notify)
+        notice_one_label(splits.task, label_sets(splits.test), predicted, notify)
     return _metric(splits, predicted, home)
 
 
-def _metric(splits: Splits, predicted: Sequence[int], home: Sequence[bool]) -> float:
+def _predicted(model: Model, task: int, splits: Splits, logits: Float[Tensor, "rows classes"]) -> list[tuple[int, ...]]:
+    if splits.task.multi_label:
+        return given_labels(model, task, logits)
+    return [(guess,) for guess in logits.argmax(dim=1).tolist()]
+
+
+def _metric(splits: Splits, predicted: Sequence[tuple[int, ...]], home: Sequence[bool]) -> float:
     """The task's score. A row that went to another task is given a wrong class, so that F1 counts it too."""
+    if splits.task.multi_label:
+        return micro_f1(
+            splits.test.label_sets, [row if right else (-2,) for row, right in zip(predicted, home, strict=True)]
+        )
     truth = splits.test.labels
-    own = [guess if right else int(true == 0) for guess, right, true in zip(predicted, home, truth, strict=True)]
+    own = [row[0] if right else int(true == 0) for row, right, true in zip(predicted, home, truth, strict=True)]
     return METRICS[splits.task.metric](truth, own)
 
 
@@ -151,7 +175,7 @@ def _without_names(model: Model, tested: _Tested, tasks: Sequence[Splits], notif
     for index, splits in enumerate(tasks):
         home = [each.task == index for each in route(model.router, points(model.network, splits.test.rows, notify))]
         logits = tested[index] if index in tested else _test_logits(model, index, splits, notify)
-        named = own_classes(model, index, logits).argmax(dim=1).tolist()
+        named = _predicted(model, index, splits, own_classes(model, index, logits))
         routed.append(100 * fmean(home))
         scores.append(_metric(splits, named, home))
     return WithoutNames(tuple(routed), tuple(scores), fmean(routed), fmean(scores))

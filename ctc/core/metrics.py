@@ -1,6 +1,6 @@
 """Scores of one task, and of a sequence of tasks. All are in percent."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from statistics import fmean
 from types import MappingProxyType
 
@@ -25,12 +25,24 @@ def f1(truth: Sequence[int], predicted: Sequence[int], positive: int = 1) -> flo
     return 200 * hits / (truth.count(positive) + predicted.count(positive)) if hits else 0.0
 
 
+def micro_f1(truth: Sequence[Collection[object]], predicted: Sequence[Collection[object]]) -> float:
+    """F1 over all pairs of a row and a label."""
+    pairs = [({*true}, {*guess}) for true, guess in zip(truth, predicted, strict=True)]
+    sizes = sum(len(true) + len(guess) for true, guess in pairs)
+    return 200 * sum(len(true & guess) for true, guess in pairs) / sizes if sizes else 100.0
+
+
 METRICS: Mapping[str, Metric] = MappingProxyType({"accuracy": accuracy, "f1": f1})
 
 
 def average(scores: ScoreTable) -> float:
     """The mean over all tasks, after the last."""
     return fmean(scores[-1])
+
+
+def running_scores(scores: ScoreTable, rows: Sequence[int]) -> tuple[float, ...]:
+    """After each task, the score over the test rows of all tasks so far."""
+    return tuple(fmean(row, weights=rows[: len(row)]) for row in scores)
 
 
 def forgetting(scores: ScoreTable) -> float:

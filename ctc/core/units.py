@@ -9,3 +9,7 @@ def duration(seconds: float) -> str:
 
 def size(count: int | float) -> str:
     return f"{count / 1000:,.0f} kB" if count < 10**7 else f"{count / 10**6:,.1f} MB"
+
+
+def rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"

@@ -11,7 +11,7 @@ from ctc.core.validation import field_names
 from ctc.data.catalogue import BENCHMARKS, DEMO, LONG_ORDERS, ORDERS
 from ctc.data.loading import load_splits
 from ctc.data.sources import default_name, find_parts, user_splits
-from ctc.data.splits import Sizes
+from ctc.data.splits import Sizes, increments
 from ctc.data.tables.table import Reading
 from ctc.data.task import Splits
 from ctc.errors import CtcError, unknown
@@ -61,6 +61,12 @@ def _resolve(entry: str | TaskSource) -> tuple[str, TaskSource | None]:
         if "/" not in place:
             raise unknown("task", place, [*BENCHMARKS, *DEMO, "a file", "a folder", "a Hub id"])
     return source.name or default_name(place), source
+
+
+def load_steps(spec: ContinualRun, sizes: Sizes, notify: Listener) -> list[Splits]:
+    """What the run learns in turn: its tasks, or the increments of its one task."""
+    tasks = [load_task(spec, sizes, name, source, notify) for name, source in named_tasks(spec).items()]
+    return increments(tasks[0], spec.increments, seed=spec.seed) if spec.increments else tasks
 
 
 def load_task(spec: ContinualRun, sizes: Sizes, name: str, source: TaskSource | None, notify: Listener) -> Splits:

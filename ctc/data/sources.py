@@ -1,5 +1,6 @@
 """A user's table, folder of tables or Hub data set, as a task with its splits."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,13 +8,14 @@ from typing import Any
 
 from ctc.core.seeds import numpy_stream
 from ctc.data.hub import from_hub
+from ctc.data.labels import with_labels
 from ctc.data.splits import Sizes, split, stratified
 from ctc.data.tables.labelled import LabelledTable, read_labelled
 from ctc.data.tables.labels import in_order, label_key
 from ctc.data.tables.names import SPLIT_NAMES
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import Reading
-from ctc.data.task import ALL_TASKS, Examples, Splits, Task, identity, select
+from ctc.data.task import ALL_TASKS, Examples, Splits, Task, identity, joined, select
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 from ctc.spec import TaskSource
@@ -25,7 +27,8 @@ MAX_NAME = 200
 
 @dataclass(frozen=True)
 class Parts:
-    train: Source
+    # None only for a task that is learned from its labels' names.
+    train: Source | None
     validation: Source | None = None
     test: Source | None = None
 
@@ -88,28 +91,24 @@ def user_splits(
     test_size: int | None,
     seed: int,
     notify: Listener,
+    more: Sequence[str] = (),
 ) -> Splits:
-    """The task that the training rows define, and its splits. With `test_size`, test rows are held out if need be."""
+    """The task that the training rows and `more` labels define, and its splits.
+
+    With `test_size`, test rows are held out if need be.
+    """
+    assert parts.train is not None
     table = read_labelled(parts.train, reading, notify)
-    if len(set(table.labels)) < 2:
-        raise CtcError(f"Every row of {table.name} has the label '{table.labels[0]}'. A task needs two or more.")
-    templates = () if template is None else (template,)
-    task = Task(
-        check_name(name), table.text_columns, in_order(table.labels), templates, label_column=table.label_column
-    )
-
-    def companion(source: Source | None, role: str) -> Examples:
-        if source is None:
-            return Examples()
-        sheets = [each for each, part in SPLIT_NAMES.items() if part == role]
-        other = read_labelled(source, replace(reading, sheet=None), notify, like=task, likely_sheets=sheets)
-        return _known_classes(other, task.labels, notify)
-
-    pool, validation, test = (
-        as_examples(table, task.labels),
-        companion(parts.validation, "validation"),
-        companion(parts.test, "test"),
-    )
+    if len(set(table.labels)) < 2 and not table.multi_label:
+        raise CtcError(
+            f"Every row of {table.name} has the label '{table.labels[0]}'. A task needs two or more. "
+            "To add these rows to a task that is there, pass --update and its --name."
+        )
+    task = new_task(name, table.text_columns, in_order(table.labels), template, multi_label=table.multi_label)
+    task = with_labels(replace(task, label_column=table.label_column), more)
+    pool = as_examples(table, task.labels)
+    validation = companion(parts.validation, "validation", task, reading, notify)
+    test = companion(parts.test, "test", task, reading, notify)
     stream = numpy_stream(seed, name, "test")
     if test_size and test:
         test = select(test, stratified(test.labels, test_size, stream=stream))
@@ -122,23 +121,36 @@ def user_splits(
     tested = {*map(identity, test.rows)}
     usable = (i for i, row in enumerate(validation.rows) if identity(row) not in tested and validation.labels[i] >= 0)
     validation = select(validation, usable)
-    apart = Examples(test.rows + validation.rows, test.labels + validation.labels)
-    drawn = split(task, pool, apart, replace(sizes, validation_shots=0), seed=seed, notify=notify)
-    return replace(drawn, validation=validation, test=test)
+    drawn = split(task, pool, joined(test, validation), replace(sizes, validation_shots=0), seed=seed, notify=notify)
+    return replace(drawn, validation=validation, test=test, validation_is_spare=False)
+
+
+def new_task(
+    name: str, fields: tuple[str, ...], labels: tuple[str, ...], template: str | None, *, multi_label: bool
+) -> Task:
+    templates, metric = () if template is None else (template,), "micro_f1" if multi_label else "accuracy"
+    return Task(check_name(name), fields, labels, templates, metric=metric, multi_label=multi_label)
 
 
 def as_examples(table: LabelledTable, labels: Sequence[str]) -> Examples:
     """The table with each label as its place in `labels`, or as -1 if it is not among them."""
     numbers = {label_key(label): number for number, label in enumerate(labels)}
-    return Examples(table.rows, tuple(numbers.get(label_key(label), -1) for label in table.labels))
+    sets = tuple(tuple(numbers.get(label_key(label), -1) for label in own) for own in table.label_sets)
+    counts = Counter(number for own in sets for number in own)
+    rarest = tuple(min(own, key=lambda number: (number < 0, counts[number], number), default=0) for own in sets)
+    return Examples(table.rows, rarest, sets if table.multi_label else ())
 
 
-def _known_classes(table: LabelledTable, labels: Sequence[str], notify: Listener) -> Examples:
-    """The table as examples, with a warning of labels that training lacks. Their rows will count as wrong."""
-    examples = as_examples(table, labels)
-    unseen = in_order(label for label, number in zip(table.labels, examples.labels, strict=True) if number < 0)
+def companion(source: Source | None, role: str, task: Task, reading: Reading, notify: Listener) -> Examples:
+    """The task's validation or test rows, with a warning of labels that it lacks. Their rows will count as wrong."""
+    if source is None:
+        return Examples()
+    sheets = [each for each, part in SPLIT_NAMES.items() if part == role]
+    table = read_labelled(source, replace(reading, sheet=None), notify, like=task, likely_sheets=sheets)
+    known = {*map(label_key, task.labels)}
+    unseen = in_order(label for label in table.labels if label_key(label) not in known)
     if len(unseen) == len(set(table.labels)):
         raise CtcError(f"{table.name} shares no label with the training rows. Check the file and --label.")
     if unseen:
         notify(Notice(f"{table.name} has labels that training lacks: {', '.join(unseen[:10])}.", warning=True))
-    return examples
+    return as_examples(table, task.labels)

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ctc.core.seeds import numpy_stream
-from ctc.data.task import Examples, Splits, Task, identity, select
+from ctc.data.task import Examples, Splits, Task, identity, label_sets, select
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 
@@ -44,18 +44,33 @@ def shuffled_classes(labels: Sequence[int], classes: int, *, stream: np.random.G
 
 def split(task: Task, pool: Examples, test: Examples, sizes: Sizes, *, seed: int, notify: Listener) -> Splits:
     """Draw training and validation rows from `pool`, leaving out every text that `test` holds."""
-    tested = {identity(row) for row in test.rows}
-    fresh = select(pool, (i for i, row in enumerate(pool.rows) if identity(row) not in tested))
-    if len(fresh) < len(pool):
-        notify(Notice(f"{task.name}: left out {len(pool) - len(fresh)} rows that repeat a test or validation text."))
+    fresh = _untested(task, pool, test, notify)
     train, validation = _draw(fresh, len(task.labels), sizes, numpy_stream(seed, task.name, "split"))
-    counts = Counter(train.labels)
-    if len(counts) < 2:
+    counts = Counter(label for labels in label_sets(train) for label in labels)
+    if len(counts) < 2 and not task.multi_label:
         raise CtcError(f"Task '{task.name}' has training rows for fewer than two classes. Add more rows.")
     short = [f"{name} ({counts[i]})" for i, name in enumerate(task.labels) if counts[i] < (sizes.shots or 1)]
     if short:
         notify(Notice(f"{task.name}: fewer training rows than asked for in {', '.join(short)}; using what there is."))
-    return Splits(task, train, validation, test)
+    whole = not sizes.shots and len(fresh) <= (sizes.train_size or len(fresh))
+    return Splits(task, train, validation, test, validation_is_spare=whole)
+
+
+def update_rows(task: Task, pool: Examples, test: Examples, shots: int, *, seed: int, notify: Listener) -> Examples:
+    """The rows that an update learns: all but the test texts, or `shots` a class."""
+    fresh = _untested(task, pool, test, notify)
+    if pool and not fresh:
+        raise CtcError("Every row of the update is among the test rows, so none is left to learn. Leave out --test.")
+    stream = numpy_stream(seed, task.name, "split")
+    return _draw(fresh, len(task.labels), Sizes(shots, 0, 0), stream)[0] if shots and fresh else fresh
+
+
+def _untested(task: Task, pool: Examples, test: Examples, notify: Listener) -> Examples:
+    tested = {identity(row) for row in test.rows}
+    fresh = select(pool, (i for i, row in enumerate(pool.rows) if identity(row) not in tested))
+    if len(fresh) < len(pool):
+        notify(Notice(f"{task.name}: left out {len(pool) - len(fresh)} rows that repeat a test or validation text."))
+    return fresh
 
 
 def _draw(pool: Examples, classes: int, sizes: Sizes, stream: np.random.Generator) -> tuple[Examples, Examples]:
@@ -96,3 +111,34 @@ def _training_quotas(counts: Sequence[int], sizes: Sizes) -> list[int]:
     # Rounding the running total, not each class, makes the quotas add up exactly.
     ends = np.round(np.cumsum([0, *counts]) * sizes.train_size / sum(counts))
     return np.minimum(np.diff(ends).astype(int), spare).tolist()
+
+
+def require_divisible(task: Task, steps: int) -> None:
+    if task.multi_label:
+        raise CtcError(f"A row of '{task.name}' may belong to several groups of classes. Leave out --increments.")
+    if steps >= len(task.labels):
+        most = len(task.labels) - 1
+        raise CtcError(f"'{task.name}' has {most + 1} classes, and the first step needs two. Use --increments {most}.")
+
+
+def increments(splits: Splits, steps: int, *, seed: int) -> list[Splits]:
+    """The task as `steps` smaller ones, each with a random group of its classes and their rows."""
+    task = splits.task
+    require_divisible(task, steps)
+
+    def step(number: int, classes: list[int]) -> Splits:
+        places = {label: place for place, label in enumerate(classes)}
+
+        def own(examples: Examples) -> Examples:
+            chosen = select(examples, (row for row, label in enumerate(examples.labels) if label in places))
+            return Examples(chosen.rows, tuple(places[label] for label in chosen.labels))
+
+        labels, words = (tuple(each[c] for c in classes) if each else () for each in (task.labels, task.label_words))
+        part = replace(task, name=f"{task.name} {number}/{steps}", labels=labels, label_words=words, metric="accuracy")
+        found = Splits(part, own(splits.train), own(splits.validation), own(splits.test), splits.validation_is_spare)
+        if not (found.train and found.test):
+            raise CtcError(f"'{part.name}' would have no training or no test rows. Use fewer --increments.")
+        return found
+
+    groups = np.array_split(numpy_stream(seed, task.name, "increments").permutation(len(task.labels)), steps)
+    return [step(number, sorted(group.tolist())) for number, group in enumerate(groups, start=1)]

@@ -15,7 +15,10 @@ ALL_TASKS = "all"
 @dataclass(frozen=True)
 class Examples:
     rows: tuple[Row, ...] = ()
+    # -1 stands for a label that the task lacks.
     labels: tuple[int, ...] = ()
+    # Only for a multi-label task: all of each row's labels. `labels` then has its rarest, by which rows are drawn.
+    label_sets: tuple[tuple[int, ...], ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -35,6 +38,8 @@ class Task:
     metric: str = "accuracy"
     # Where a user's file had its labels, so that the next file's can be found.
     label_column: str = ""
+    # Whether a text has any number of the labels, and not exactly one.
+    multi_label: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class Splits:
     train: Examples
     validation: Examples
     test: Examples
+    # Whether the validation rows are only the held-out part of rows that were all given to be learned.
+    validation_is_spare: bool = False
 
 
 def identity(row: Row) -> Row:
@@ -52,12 +59,22 @@ def identity(row: Row) -> Row:
 
 def select(examples: Examples, indices: Iterable[int]) -> Examples:
     chosen = list(indices)
-    return Examples(tuple(examples.rows[i] for i in chosen), tuple(examples.labels[i] for i in chosen))
+    columns = (examples.rows, examples.labels, examples.label_sets)
+    return Examples(*(tuple(column[i] for i in chosen) if column else () for column in columns))  # type: ignore[arg-type]
+
+
+def joined(first: Examples, second: Examples) -> Examples:
+    return Examples(first.rows + second.rows, first.labels + second.labels, first.label_sets + second.label_sets)
+
+
+def label_sets(examples: Examples) -> tuple[tuple[int, ...], ...]:
+    """Each row's labels, for either kind of task."""
+    return examples.label_sets or tuple((label,) for label in examples.labels)
 
 
 def digest(splits: Splits) -> str:
     """Equal for two runs exactly when they saw the same rows in the same splits."""
     hasher = sha256()
     for examples in (splits.train, splits.validation, splits.test):
-        hasher.update(json.dumps([examples.rows, examples.labels]).encode())
+        hasher.update(json.dumps([examples.rows, examples.label_sets or examples.labels]).encode())
     return hasher.hexdigest()

@@ -17,6 +17,8 @@ from ctc.heads.linear import Head, calibration, logits, on_host_if_small, scaled
 
 Features: TypeAlias = Float[Tensor, "rows width"]
 Labels: TypeAlias = Int[Tensor, " rows"]
+# For a multi-label task, a matrix of 0 and 1.
+AnyLabels: TypeAlias = Labels | Int[Tensor, "rows classes"]
 Prior: TypeAlias = Float[Tensor, "classes width"]
 
 # Penalties are for features of unit length. Few rows choose among them worse than a fixed one does.
@@ -70,9 +72,17 @@ def svd(
     return left, singular, right
 
 
-def ridge(features: Features, labels: Labels, prior: Prior, penalties: tuple[float, ...]) -> list[Fit]:
+def multi_label_guide(features: Features, labels: Int[Tensor, "rows classes"], prior: Prior) -> Head:
+    """The head that should guide a prompt's training, if each label has its own sigmoid."""
+    (fit,) = ridge(features, labels, prior, (GUIDE_PENALTY,))
+    shares = (labels.sum(dim=0) + 0.5) / (len(labels) + 1)
+    # Near a label's share of the rows, this turns a probability into log odds.
+    return Head(fit.head.weight / (shares * (1 - shares))[:, None], shares.logit())
+
+
+def ridge(features: Features, labels: AnyLabels, prior: Prior, penalties: tuple[float, ...]) -> list[Fit]:
     """One decomposition gives every penalty's fit and its exact leave-one-out errors."""
-    targets = one_hot(labels, len(prior)).float()
+    targets = (labels if labels.ndim == 2 else one_hot(labels, len(prior))).float()
     bias, guess = targets.mean(dim=0), features @ prior.T
     left, singular, right = svd(features)
     both = torch.stack([targets - bias, guess])

@@ -44,6 +44,19 @@ def _axes(seen: Points) -> Gaussian:
     return Gaussian(centre, deviations[:kept, None] * directions[:kept], rest.clamp(min=1e-8), seen.new_zeros(2))
 
 
+def with_points(gaussian: Gaussian, seen: Points, share: float, rows: int) -> Gaussian:
+    """The Gaussian of a mixture of `rows` texts, in which the points have this share."""
+    apart = seen.mean(dim=0) - gaussian.centre
+    own = (seen - seen.mean(dim=0)) * (share / len(seen)) ** 0.5
+    _, deviations, directions = svd(
+        torch.cat([(1 - share) ** 0.5 * gaussian.axes, own, (share * (1 - share)) ** 0.5 * apart[None]])
+    )
+    kept = min(AXES, rows // 2)
+    rest = (1 - share) * gaussian.rest + deviations[kept:].square().sum() / seen.shape[1]
+    axes = deviations[:kept, None] * directions[:kept]
+    return Gaussian(gaussian.centre + share * apart, axes, rest.clamp(min=1e-8), gaussian.usual)
+
+
 def covariance(gaussian: Gaussian) -> Float[Tensor, "dim dim"]:
     dim = len(gaussian.centre)
     sphere = gaussian.rest + SHRINKAGE * gaussian.axes.square().sum() / dim

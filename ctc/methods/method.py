@@ -87,9 +87,20 @@ class FullModelMethod(Method):
     schedule: Schedule
     # From the options, the backbone and a way to open checkpoints: those that the method needs beside the backbone.
     other_encoders: Callable[[Any, Checkpoint, Open], Sequence[Checkpoint]]
+    # Whether, with no task's name, its scores take in the classes of all tasks.
+    classes_compete: bool
+
+
+def keeps_features(method: Method, options: Any) -> bool:
+    """Whether a learned task's features never change, as class statistics require."""
+    return isinstance(method, PromptMethod) and all(p.scope != "shared" or not p.length for p in method.bank(options))
+
+
+def is_gradient_free(method: Method) -> bool:
+    return isinstance(method, PromptMethod) and method.gradient_free
 
 
 def ignored_settings(method: Method) -> tuple[str, ...]:
     """Settings that have no effect on the method, and that only warn, since released programs may pass them."""
     training = ("head", "loss", "epochs", "batch_size", "rate", "head_rate", "decay", "keep", "compile")
-    return training if isinstance(method, PromptMethod) and method.gradient_free else ()
+    return training if is_gradient_free(method) else ()

@@ -1,11 +1,15 @@
 """Texts to labels: for a named task, for several, or for the task that each text looks like."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+
+import torch
 
 from ctc.data.task import Row, Task
-from ctc.model.inference import logits_by_task, own_classes
+from ctc.heads.gaussian import gaussian_of, typicality
+from ctc.heads.targets import target_of
+from ctc.model.inference import Scores, given_labels, own_classes, scores_by_task
 from ctc.model.model import Model
 from ctc.model.router import Route, points, route
 
@@ -15,45 +19,74 @@ class Question:
     # None leaves the choice to the router.
     task: int | None
     texts: Row
+    # Asks for the text's fit even if the task is named, and flags the text if that is lower.
+    flag_below: float | None = None
 
 
 @dataclass(frozen=True)
 class Answer:
     task: str
+    # The likeliest, even if a multi-label task gives the text none.
     label: str
     # For each of the task's labels, calibrated on its held-out rows.
     probabilities: Mapping[str, float]
-    # Set where ctc chose the task: how likely that is among the model's tasks, and about
-    # what share of the task's own texts are less like the rest than this one is.
+    # Set where ctc chose the task: how likely that is among the model's tasks.
     task_confidence: float | None
+    # Set there too, and where flagging was asked for: about what share of the task's own texts are less typical.
     fit: float | None
+    _: KW_ONLY
+    # Only from a multi-label task, the likeliest first.
+    labels: tuple[str, ...] | None = None
+    flagged: bool | None = None
 
 
 def answer(model: Model, questions: Sequence[Question]) -> list[Answer]:
     """An answer to each question, in order: the one that it would get alone."""
-    unnamed = [each.texts for each in questions if each.task is None]
-    found = iter(route(model.router, points(model.network, unnamed)) if unnamed else ())
-    routes = [next(found) if each.task is None else each.task for each in questions]
-    tasks = [each.task if isinstance(each, Route) else each for each in routes]
+    routes = _routes(model, questions)
+    tasks = [how.task if how else each.task or 0 for each, how in zip(questions, routes, strict=True)]
     asked = defaultdict(list)
     for task, question in zip(tasks, questions, strict=True):
         asked[task].append(_in_fields(question.texts, model.state.tasks[task].task))
-    probabilities = {
-        task: iter(own_classes(model, task, logits).cpu().double().softmax(dim=1).tolist())
-        for task, logits in logits_by_task(model, asked).items()
-    }
+    verdicts = {task: _verdicts(model, task, scores) for task, scores in scores_by_task(model, asked).items()}
     return [
-        _answer(model.state.tasks[task].task, next(probabilities[task]), how if isinstance(how, Route) else None)
-        for task, how in zip(tasks, routes, strict=True)
+        _answer(model.state.tasks[task].task, question, how, *next(verdicts[task]))
+        for task, question, how in zip(tasks, questions, routes, strict=True)
     ]
 
 
-def as_json(given: Answer, flag_below: float | None = None) -> dict[str, object]:
-    named = {"task": given.task, "label": given.label, "probabilities": given.probabilities}
-    if given.fit is None:
-        return dict(named)
-    flag = {} if flag_below is None else {"flagged": given.fit < flag_below}
-    return {**named, "task_confidence": given.task_confidence, "fit": given.fit, **flag}
+def as_json(given: Answer) -> dict[str, object]:
+    """The answer without the fields that are not set."""
+    names = ("task", "label", "labels", "probabilities", "task_confidence", "fit", "flagged")
+    return {name: value for name in names if (value := getattr(given, name)) is not None}
+
+
+def _routes(model: Model, questions: Sequence[Question]) -> list[Route | None]:
+    """For each question that names no task, or that asks for a fit which only its task's Gaussian can give."""
+    wanted = [
+        place
+        for place, each in enumerate(questions)
+        if each.task is None or (each.flag_below is not None and not model.scorer(each.task))
+    ]
+    routes: list[Route | None] = [None] * len(questions)
+    where = points(model.network, [questions[place].texts for place in wanted]) if wanted else torch.zeros(0, 0)
+    for task in {questions[place].task for place in wanted}:
+        own = [row for row, place in enumerate(wanted) if questions[place].task == task]
+        if task is None:
+            found = route(model.router, where[own])
+        else:
+            fits = typicality(gaussian_of(model.state.tasks[task].tensors), where[own])
+            found = [Route(task, 1.0, fit) for fit in fits.tolist()]
+        for row, each in zip(own, found, strict=True):
+            routes[wanted[row]] = each
+    return routes
+
+
+def _verdicts(model: Model, task: int, scores: Scores) -> Iterator[tuple[list[float], tuple[int, ...], float | None]]:
+    """Each row's probabilities, the labels that it is given, and its fit if class statistics tell it."""
+    logits = own_classes(model, task, scores.logits).cpu().double()
+    probabilities = target_of(model.state.tasks[task].task).probabilities(logits).tolist()
+    fits = [None] * len(logits) if scores.fit is None else scores.fit.tolist()
+    return zip(probabilities, given_labels(model, task, logits), fits, strict=True)
 
 
 def _in_fields(texts: Row, task: Task) -> Row:
@@ -61,7 +94,24 @@ def _in_fields(texts: Row, task: Task) -> Row:
     return texts if len(texts) == len(task.fields) else (" ".join(texts), *[""] * (len(task.fields) - 1))
 
 
-def _answer(task: Task, probabilities: Sequence[float], how: Route | None) -> Answer:
-    by_label = dict(zip(task.labels, probabilities, strict=True))
-    label = max(by_label, key=by_label.__getitem__)
-    return Answer(task.name, label, by_label, *((how.confidence, how.typicality) if how else (None, None)))
+def _answer(
+    task: Task,
+    question: Question,
+    route: Route | None,
+    probabilities: Sequence[float],
+    given: Sequence[int],
+    fit: float | None,
+) -> Answer:
+    by_label, routed = dict(zip(task.labels, probabilities, strict=True)), question.task is None
+    if fit is None and route:
+        fit = route.typicality
+    labels = sorted((task.labels[number] for number in given), key=by_label.__getitem__, reverse=True)
+    return Answer(
+        task.name,
+        max(by_label, key=by_label.__getitem__),
+        by_label,
+        route.confidence if route and routed else None,
+        fit if routed or question.flag_below is not None else None,
+        labels=tuple(labels) if task.multi_label else None,
+        flagged=None if question.flag_below is None or fit is None else fit < question.flag_below,
+    )

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from ctc.errors import CtcError
+from ctc.heads.statistics.record import has_statistics
 from ctc.methods import METHODS
 from ctc.model.options import task_known
 from ctc.spec import Settings
-from ctc.state import State, damage_report, damaged, task_names
+from ctc.state import LearnedTask, State, damage_report, damaged, task_names
 
 
 def with_refusals(settings: Settings, state: State) -> State:
@@ -30,12 +31,19 @@ def remedy(settings: Settings, state: State) -> str:
     return f"Restore from a copy, or remove these with ctc forget, in this order: {', '.join(reversed(doomed))}."
 
 
-def intact_part(state: State, task: int) -> tuple[State, int]:
-    """The state less its damaged tasks, and the task's place in that. Raises `CtcError` if the task needs them."""
-    if refusal := state.tasks[task].refusal:
+def methods_part(state: State, task: int) -> tuple[State, int]:
+    """The state as the method sees it, and the task's place in that. Raises `CtcError` if damage stops the task.
+
+    The method sees neither damaged tasks nor those that it has trained nothing for.
+    """
+    if task < len(state.tasks) and (refusal := state.tasks[task].refusal):
         raise CtcError(refusal)
-    intact = replace(state, tasks=tuple(each for each in state.tasks if not each.damage))
-    return intact, sum(not each.damage for each in state.tasks[:task])
+    seen = replace(state, tasks=tuple(filter(is_trained, state.tasks)))
+    return seen, sum(map(is_trained, state.tasks[:task]))
+
+
+def is_trained(learned: LearnedTask) -> bool:
+    return not learned.damage and ("head.weight" in learned.tensors or not has_statistics(learned.tensors))
 
 
 def _refusal(settings: Settings, state: State, index: int) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,11 +13,12 @@ from ctc.backbones.layout import send
 from ctc.data.task import Row
 from ctc.encoder.corpus import Corpus, build_corpus, subset, with_cache
 from ctc.events import Listener, ignore
-from ctc.heads.linear import head_of
+from ctc.heads.statistics.scoring import score
+from ctc.heads.targets import target_of
 from ctc.methods.method import PromptMethod
-from ctc.model.damage import intact_part
+from ctc.model.damage import is_trained, methods_part
 from ctc.model.model import Model
-from ctc.prompts.bank import stored_prompt
+from ctc.model.views import own_prompt, view_features, view_prompts
 from ctc.state import LearnedTask
 from ctc.training.context import EvaluationContext
 from ctc.training.exhaustion import within_memory
@@ -24,11 +26,17 @@ from ctc.training.exhaustion import within_memory
 _ADVICE = "The model is intact. Score fewer texts at a time, or pass --device cpu."
 
 
+@dataclass(frozen=True)
+class Scores:
+    # The task's own classes, then those of other tasks if they compete.
+    logits: Float[Tensor, "rows classes"]
+    # About what share of the task's own texts are less like its classes. Only class statistics give it.
+    fit: Float[Tensor, " rows"] | None = None
+
+
 @within_memory("scoring", _ADVICE)
-def logits_by_task(
-    model: Model, asked: Mapping[int, Sequence[Row]], notify: Listener = ignore
-) -> dict[int, Float[Tensor, "_rows _classes"]]:
-    """For each task, its rows' logits: the task's own classes, then those of other tasks if they compete.
+def scores_by_task(model: Model, asked: Mapping[int, Sequence[Row]], notify: Listener = ignore) -> dict[int, Scores]:
+    """For each task, its rows' scores.
 
     A row is tokenised, and runs through the lower layers, once for all the tasks that read it alike.
     """
@@ -43,19 +51,35 @@ def logits_by_task(
             corpus = with_cache(network, corpus, network.runtime.cache_bytes, ignore)
         for task in tasks:
             chosen, order = np.unique([places[row] for row in asked[task]], return_inverse=True)
-            scores = corpus_logits(model, task, [rows[i] for i in chosen], subset(corpus, chosen), notify)
-            found[task] = scores[send(order, scores.device)]
+            own = corpus_scores(model, task, [rows[i] for i in chosen], subset(corpus, chosen), notify)
+            back = send(order, own.logits.device)
+            found[task] = Scores(own.logits[back], None if own.fit is None else own.fit[back])
     return found
 
 
+def logits_by_task(
+    model: Model, asked: Mapping[int, Sequence[Row]], notify: Listener = ignore
+) -> dict[int, Float[Tensor, "_rows _classes"]]:
+    return {task: scores.logits for task, scores in scores_by_task(model, asked, notify).items()}
+
+
 @within_memory("scoring", _ADVICE)
-def corpus_logits(
-    model: Model, task: int, rows: Sequence[Row], corpus: Corpus, notify: Listener
-) -> Float[Tensor, "rows classes"]:
+def corpus_scores(model: Model, task: int, rows: Sequence[Row], corpus: Corpus, notify: Listener) -> Scores:
     """The same, for one task's rows that are encoded already."""
-    plan, (state, index) = model.plan, intact_part(model.state, task)
+    plan, (state, index) = model.plan, methods_part(model.state, task)
+    if scorer := model.scorer(task):
+        prompts = view_prompts(model, task, len(scorer.statistics.views))[-1:]
+        stage = f"scoring {model.state.tasks[task].task.name}"
+        return Scores(*score(scorer, view_features(model.network, corpus, prompts, stage, notify)[0], rows))
     context = EvaluationContext(model.network, index, rows, corpus, plan.task_known, plan.loss, notify)
-    return plan.method.score(plan.options, context, state)
+    return Scores(plan.method.score(plan.options, context, state))
+
+
+def given_labels(model: Model, task: int, logits: Float[Tensor, "rows classes"]) -> list[tuple[int, ...]]:
+    """The labels that each row is given: exactly one, unless the task is multi-label."""
+    target, scorer = target_of(model.state.tasks[task].task), model.scorer(task)
+    chosen = target.decide(target.probabilities(logits.cpu().double()), scorer.thresholds if scorer else torch.zeros(0))
+    return [tuple(np.flatnonzero(row).tolist()) for row in chosen.numpy()]
 
 
 def own_classes(model: Model, task: int, logits: Float[Tensor, "rows competing"]) -> Float[Tensor, "rows classes"]:
@@ -79,8 +103,9 @@ def answers_alike(before: Model, after: Model, task: int) -> bool:
 
 
 def _dependencies(model: Model, task: int) -> list[Tensor]:
-    prompt, head = stored_prompt(model.plan.bank, model.state, task), head_of(model.state.tasks[task].tensors)
-    return [head.weight, head.bias] if prompt is None else [head.weight, head.bias, prompt]
+    learned = model.state.tasks[task]
+    prompt = own_prompt(model, task) if is_trained(learned) else None
+    return [*learned.tensors.values(), *([] if prompt is None else [prompt])]
 
 
 def _reading(learned: LearnedTask) -> tuple[str, int]:

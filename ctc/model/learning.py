@@ -9,9 +9,11 @@ from ctc.encoder.corpus import build_corpus, cache_bytes, with_cache
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, ignore
 from ctc.heads.gaussian import gaussian_tensors
+from ctc.heads.targets import members_of
+from ctc.losses.task import binary_cross_entropy
 from ctc.methods import METHODS
-from ctc.methods.method import PromptMethod
-from ctc.model.damage import require_whole, with_refusals
+from ctc.methods.method import Learned, is_gradient_free
+from ctc.model.damage import methods_part, require_whole, with_refusals
 from ctc.model.model import Model
 from ctc.model.plan import as_read, schedule, text_length
 from ctc.model.router import learn_gaussian
@@ -22,7 +24,7 @@ from ctc.training.exhaustion import CACHE_ADVICE, within_memory
 
 
 def learn_task(model: Model, splits: Splits, notify: Listener = ignore) -> Model:
-    """The model with one more task."""
+    """The model with one more task, which has the method's own head."""
     return learn_from(model, training_context(model, splits, notify))
 
 
@@ -36,37 +38,38 @@ def training_context(model: Model, splits: Splits, notify: Listener = ignore) ->
 
     def labelled(examples: Examples, bound: int) -> Labelled:
         corpus = with_cache(network, build_corpus(network, task, examples.rows, length), bound, notify)
-        return Labelled(corpus, torch.tensor(examples.labels, device=network.runtime.device), examples.rows)
+        labels = members_of(examples, len(task.labels)).long() if task.multi_label else torch.tensor(examples.labels)
+        return Labelled(corpus, labels.to(network.runtime.device), examples.rows)
 
     with within_memory(f"reading task '{task.name}'", f"Earlier tasks are intact. {CACHE_ADVICE}"):
         train = labelled(splits.train, network.runtime.cache_bytes)
         left = network.runtime.cache_bytes - cache_bytes(train.corpus)
-        wanted = splits.validation and not (isinstance(plan.method, PromptMethod) and plan.method.gradient_free)
+        wanted = splits.validation and (plan.updatable or task.multi_label or not is_gradient_free(plan.method))
         validation = labelled(splits.validation, left) if wanted else None
     steps = schedule(plan, len(splits.train), int(train.corpus.lengths.sum()))
-    return TrainingContext(
-        network, task, train, validation, steps, plan.loss, plan.seed, plan.task_known, length, notify
-    )
+    loss = binary_cross_entropy if task.multi_label else plan.loss
+    return TrainingContext(network, task, train, validation, steps, loss, plan.seed, plan.task_known, length, notify)
 
 
-def learn_from(model: Model, context: TrainingContext) -> Model:
-    """The model with the context's task added."""
+def learn_from(model: Model, context: TrainingContext, *, train: bool = True) -> Model:
+    """The model with the context's task added. Unless it is to `train`, the task has only what routes texts to it."""
     state, task = model.state, context.task
     with within_memory(f"learning task '{task.name}'", f"Earlier tasks are intact. {_advice(model, context)}"):
-        learned = model.plan.method.learn(model.plan.options, context, state)
+        seen, _ = methods_part(state, len(state.tasks))
+        learned = model.plan.method.learn(model.plan.options, context, seen) if train else Learned({}, state.shared, 0)
         tensors = {**learned.own, **gaussian_tensors(learn_gaussian(context, state))}
     added = LearnedTask(task, context.max_length, tensors, learned.trained_parameters)
     if kept := kept_examples(added):
         warning = f"{task.name}: {model.settings.method} keeps {kept:,} training texts in the model."
         context.notify(Notice(warning, warning=True))
-    changes = zip(state.tasks, learned.revised or [{}] * len(state.tasks), strict=True)
-    earlier = (replace(old, tensors={**old.tensors, **new}) for old, new in changes)
+    changes = {old.task.name: new for old, new in zip(seen.tasks, learned.revised, strict=bool(learned.revised))}
+    earlier = (replace(old, tensors={**old.tensors, **changes.get(old.task.name, {})}) for old in state.tasks)
     return replace(model, state=State(learned.shared, (*earlier, added)))
 
 
 def _advice(model: Model, context: TrainingContext) -> str:
-    size, method = context.schedule.batch_size, model.plan.method
-    if size == 1 or (isinstance(method, PromptMethod) and method.gradient_free):
+    size = context.schedule.batch_size
+    if size == 1 or is_gradient_free(model.plan.method):
         return CACHE_ADVICE
     return f"Try --set batch_size={size // 2}, --set cache_mb=0, or --device cpu."
 

@@ -1,8 +1,8 @@
 """A model: one backbone, one plan, and the tasks learned so far."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from ctc.backbones.loading import Backbone, load_backbone
@@ -11,6 +11,9 @@ from ctc.encoder.network import Network
 from ctc.encoder.products import quicken, spare_the_heap
 from ctc.encoder.runtime import choose_runtime, precision_of
 from ctc.events import Listener
+from ctc.heads.statistics.record import has_statistics, statistics_of
+from ctc.heads.statistics.scoring import Scorer, scorer_of
+from ctc.heads.targets import target_of
 from ctc.methods.method import PromptMethod
 from ctc.model.plan import Plan, recorded
 from ctc.model.router import Router, router_of
@@ -36,9 +39,21 @@ class Model:
     def router(self) -> Router:
         return router_of(self.state)
 
+    @cached_property
+    def scorer(self) -> Callable[[int], Scorer | None]:
+        """For a task's place, what answers from its class statistics, if it has any."""
+        return cache(partial(_scorer, self.state))
+
     def __repr__(self) -> str:
         tasks = ", ".join(task_names(self.state)) or "no tasks"
         return printable(f"<ctc.Model: {self.settings.method} on {self.settings.backbone}, with {tasks}>")
+
+
+def _scorer(state: State, task: int) -> Scorer | None:
+    learned = state.tasks[task]
+    return (
+        scorer_of(statistics_of(learned.tensors, target_of(learned.task))) if has_statistics(learned.tensors) else None
+    )
 
 
 def open_model(

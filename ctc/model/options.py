@@ -8,9 +8,9 @@ from ctc.data.splits import Sizes
 from ctc.errors import CtcError, look_up, unknown
 from ctc.losses import find_loss
 from ctc.methods import METHODS
-from ctc.methods.method import Method
+from ctc.methods.method import FullModelMethod, Method, keeps_features
 from ctc.model.recipes import RECIPES
-from ctc.spec import Settings
+from ctc.spec import ContinualRun, Settings
 
 Spec = TypeVar("Spec", bound=Settings)
 
@@ -32,7 +32,35 @@ def method_and_options(settings: Settings) -> tuple[Method, Any]:
             f"{settings.method} needs each row's task, so 'task_known' cannot be false. "
             "To let ctc guess the task from the text, pass --without-names."
         )
+    if settings.updatable and not keeps_features(method, options):
+        raise CtcError(f"{no_statistics(settings.method, method)} Remove 'updatable', or use the default method.")
+    if isinstance(settings, ContinualRun) and settings.increments:
+        _require_class_incremental(settings, method, options)
     return method, options
+
+
+def no_statistics(name: str, method: Method) -> str:
+    """Why a method that does not keep its features can have no class statistics."""
+    moving = "the encoder" if isinstance(method, FullModelMethod) else "a prompt that tasks share"
+    return f"{name} goes on training {moving}, so its tasks have no class statistics."
+
+
+def is_updatable(settings: Settings, method: Method, options: Any) -> bool:
+    """Whether single-label tasks answer from class statistics. A plain run compares methods with their own heads."""
+    usual = bool(settings.increments) if isinstance(settings, ContinualRun) else RECIPES[settings.recipe].updatable
+    return keeps_features(method, options) and (usual if settings.updatable is None else settings.updatable)
+
+
+def _require_class_incremental(spec: ContinualRun, method: Method, options: Any) -> None:
+    if not isinstance(method, FullModelMethod):
+        if not keeps_features(method, options):
+            raise CtcError(f"{no_statistics(spec.method, method)} For --increments use the default method.")
+        if spec.updatable is False:
+            raise CtcError("--increments updates one task, so 'updatable' cannot be false. Remove it.")
+    elif not method.classes_compete:
+        raise CtcError(f"{spec.method} scores each task's classes apart. For --increments use another, such as replay.")
+    elif spec.task_known:
+        raise CtcError("With --increments no row comes with its group's name. Remove 'task_known'.")
 
 
 def with_options(settings: Spec) -> Spec:

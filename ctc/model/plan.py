@@ -18,8 +18,8 @@ from ctc.errors import CtcError
 from ctc.events import Notice
 from ctc.losses import LOSSES, Loss, find_loss
 from ctc.methods import METHODS
-from ctc.methods.method import FullModelMethod, Method, Open, PromptMethod, ignored_settings
-from ctc.model.options import Spec, asked_for, method_and_options, sizes, task_known
+from ctc.methods.method import FullModelMethod, Method, Open, PromptMethod, ignored_settings, keeps_features
+from ctc.model.options import Spec, asked_for, is_updatable, method_and_options, no_statistics, sizes, task_known
 from ctc.model.recipes import RECIPES, Recipe, Workload
 from ctc.prompts.bank import Bank, joined_length
 from ctc.spec import PromptKind, Readout, Settings
@@ -42,6 +42,8 @@ class Plan:
     max_length: int
     # The fields of the schedule that the user has set.
     overrides: Mapping[str, Any]
+    updatable: bool
+    token_weights: bool
 
     checkpoint: Checkpoint
     other_checkpoints: tuple[Checkpoint, ...]
@@ -90,6 +92,8 @@ def resolve(settings: Settings, opener: Open = open_checkpoint) -> Plan:
         sizes=sizes(settings),
         max_length=_max_length(settings, checkpoint),
         overrides={name: value for name in field_names(Schedule) if (value := getattr(settings, name, None))},
+        updatable=is_updatable(settings, method, options),
+        token_weights=settings.token_weights,
         checkpoint=checkpoint,
         other_checkpoints=tuple(others),
         bank=method.bank(options) if isinstance(method, PromptMethod) else (),
@@ -133,6 +137,16 @@ def as_read(plan: Plan, task: Task) -> Task:
     # A sentence encoder's [CLS] stands for the text as another's mean does.
     read = for_readout(task, "mean" if own.pooling else plan.readout) if plan.task_known else run_together(task)
     return prefixed(read, own.prefix)
+
+
+def require_learnable(plan: Plan, method: str, task: Task, index: int) -> None:
+    """Raise `CtcError` if the task cannot be learned in place `index`, by the plan's method of this name."""
+    if task.multi_label and not keeps_features(plan.method, plan.options):
+        raise CtcError(
+            f"'{task.name}' has several labels a text. {no_statistics(method, plan.method)} Multi-label needs them: "
+            "use the default method, or pass --no-multi-label to make each combination a class."
+        )
+    text_length(plan, task, index)
 
 
 def text_length(plan: Plan, task: Task, index: int) -> int:

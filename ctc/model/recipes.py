@@ -42,6 +42,8 @@ class Recipe:
     # For a method that has its authors' schedule: its epochs, and the most of its steps that may be warm-up.
     authors_epochs: Callable[[Workload, Schedule], int]
     warm_up_share: float
+    # Whether `learn` keeps class statistics.
+    updatable: bool
 
 
 def _paper_epochs(work: Workload, otherwise: int) -> int:
@@ -71,6 +73,7 @@ FAST = Recipe(
     prompt_schedule=_fast_schedule,
     authors_epochs=_fast_epochs,
     warm_up_share=WARM_UP_SHARE,
+    updatable=True,
 )
 PAPER = Recipe(
     prompts="input",
@@ -80,5 +83,6 @@ PAPER = Recipe(
     prompt_schedule=_paper_schedule,
     authors_epochs=lambda work, authors: _paper_epochs(work, authors.epochs),
     warm_up_share=math.inf,
+    updatable=False,
 )
 RECIPES: Mapping[str, Recipe] = MappingProxyType({"fast": FAST, "paper": PAPER})

@@ -57,7 +57,7 @@ def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, n
     @app.get("/tasks", dependencies=guards)
     async def tasks() -> dict[str, list[dict[str, Any]]]:
         known = (each.task for each in (await _current(live, folder, notify)).state.tasks)
-        return {"tasks": [{"name": task.name, "text_columns": task.fields, "labels": task.labels} for task in known]}
+        return {"tasks": [messages.described(task) for task in known]}
 
     @app.post(
         "/predict",
@@ -178,4 +178,4 @@ async def _while_connected(request: Request, work: Coroutine[Any, Any, dict[str,
 async def _predict(batcher: Batcher, model: Model, asked: messages.PredictRequest) -> dict[str, Any]:
     questions = messages.questions_of(model.state, asked)
     answers = await batcher.ask(model, [question for _, question in questions]) if questions else []
-    return messages.response([index for index, _ in questions], answers, asked.flag_below)
+    return messages.response([index for index, _ in questions], answers)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ctc.data.task import ALL_TASKS
+from ctc.data.task import ALL_TASKS, Task
 from ctc.errors import CtcError
 from ctc.model.answering import Answer, Question, as_json
 from ctc.state import State, find_task, find_tasks
@@ -38,13 +38,14 @@ class PredictRequest(_Closed):
     text: Text | None = None
     texts: Annotated[list[Text | Row], Field(fail_fast=True)] | None = None
     task: Tasks = None
-    flag_below: Annotated[float | None, Field(ge=0, le=1, description="Flag routed texts whose fit is lower.")] = None
+    flag_below: Annotated[float | None, Field(ge=0, le=1, description="Flag texts whose fit is lower.")] = None
 
 
 class Prediction(BaseModel):
     index: Annotated[int, Field(description="The text's place in the request, from 0.")]
     task: str
     label: str
+    labels: Annotated[list[str] | None, Field(description="Only from a multi-label task. It may be empty.")] = None
     probabilities: dict[str, float]
     task_confidence: float | None = None
     fit: float | None = None
@@ -69,9 +70,7 @@ def questions_of(state: State, request: PredictRequest) -> list[tuple[int, Quest
         texts = (row.text,) if isinstance(row.text, str) else tuple(row.text)
         for each in _tasks(state, row.task) if row.task else usual:
             _require_readable(state, each, len(texts), index)
-            questions.append((index, Question(each, texts)))
-    if request.flag_below is not None and questions and all(each.task is not None for _, each in questions):
-        raise CtcError("'flag_below' is for texts whose task ctc picks, and each of these names one. Remove either.")
+            questions.append((index, Question(each, texts, request.flag_below)))
     return questions
 
 
@@ -98,9 +97,14 @@ def _require_readable(state: State, task: int | None, count: int, index: int) ->
         )
 
 
-def response(places: Sequence[int], answers: Sequence[Answer], flag_below: float | None) -> dict[str, Any]:
+def described(task: Task) -> dict[str, Any]:
+    several = {"multi_label": True} if task.multi_label else {}
+    return {"name": task.name, "text_columns": task.fields, "labels": task.labels, **several}
+
+
+def response(places: Sequence[int], answers: Sequence[Answer]) -> dict[str, Any]:
     pairs = zip(places, answers, strict=True)
-    return {"predictions": [{"index": index, **as_json(each, flag_below)} for index, each in pairs]}
+    return {"predictions": [{"index": index, **as_json(each)} for index, each in pairs]}
 
 
 def request_schema() -> dict[str, Any]:

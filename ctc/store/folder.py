@@ -1,6 +1,6 @@
 """Save and load a model. Tensor files are written first and never change; the manifest's rename commits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from hashlib import sha256
@@ -104,6 +104,20 @@ def save_state(
         raise CtcError(
             f"Cannot save to {folder} ({error.strerror}). What it held is unchanged. Make room, and try again."
         ) from None
+
+
+def edited(model: Model | str | PathLike[str], change: Callable[[Settings, State], State]) -> State:
+    """The model's state after a change that needs no backbone. A folder is changed in place."""
+    if isinstance(model, Model):
+        return change(model.settings, model.state)
+    folder = Path(model)
+    # Before the lock, which would make the folder.
+    require_installed(read_manifest(folder).plugins, str(folder))
+    with writing(folder):
+        saved, state = read_state(folder, torch.device("cpu"))
+        state = change(saved.settings, state)
+        save_state(folder, saved.settings, saved.fingerprint, state, None, saved.plugins, saved.pins, saved.precision)
+    return state
 
 
 def read_state(folder: Path, device: torch.device) -> tuple[Manifest, State]:

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
+from statistics import fmean
 
 from pydantic import TypeAdapter
 
@@ -68,6 +69,16 @@ class RunResult:
         return metrics.average(self.scores)
 
     @property
+    def accuracies(self) -> tuple[float, ...] | None:
+        """With increments: after each, the accuracy on the test rows of all classes so far."""
+        rows = [report.test_rows for report in self.reports]
+        return metrics.running_scores(self.scores, rows) if self.spec.increments else None
+
+    @property
+    def average_incremental_accuracy(self) -> float | None:
+        return fmean(self.accuracies) if self.accuracies else None
+
+    @property
     def forgetting(self) -> float:
         return metrics.forgetting(self.scores)
 
@@ -83,7 +94,7 @@ class RunResult:
     @property
     def task_known(self) -> bool:
         """Whether the scores were taken with each test row's task given."""
-        return self.spec.task_known is not False
+        return self.spec.task_known is not False and not self.spec.increments
 
     @property
     def stored_bytes(self) -> int | None:
@@ -101,7 +112,8 @@ class RunResult:
 
     def to_json(self) -> str:
         derived = ("tasks", "task_known", "average", "forgetting", "backward_transfer", "seconds", "stored_bytes")
-        return json.dumps({**{name: getattr(self, name) for name in derived}, **to_plain(self)})
+        incremental = ("accuracies", "average_incremental_accuracy") if self.spec.increments else ()
+        return json.dumps({**{name: getattr(self, name) for name in (*derived, *incremental)}, **to_plain(self)})
 
 
 def parse_result(content: bytes) -> RunResult:

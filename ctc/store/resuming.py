@@ -34,9 +34,12 @@ def require_same_spec(folder: Path, saved: ContinualRun, asked: ContinualRun) ->
 
 def require_same_data(folder: Path, saved: Manifest, tasks: Sequence[Splits]) -> None:
     assert saved.run
-    for report, entry, splits in zip(saved.run.reports, saved.tasks, tasks, strict=False):
+    for index, (report, splits) in enumerate(zip(saved.run.reports, tasks, strict=False)):
         # The digest sees labels only as numbers.
-        if (report.data_digest, entry.task.labels) != (digest(splits), splits.task.labels):
+        if (report.data_digest, report.labels or saved.tasks[index].task.labels) != (
+            digest(splits),
+            splits.task.labels,
+        ):
             raise CtcError(f"{folder} holds a different run: the rows of '{report.name}' have changed. {_FIX}")
 
 

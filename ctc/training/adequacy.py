@@ -16,6 +16,8 @@ def validation_shortfall(context: TrainingContext) -> str | None:
     held, trained = context.validation.labels, context.train.labels
     if len(held) < FEWEST_ROWS:
         return f"there are {len(held)}, and {FEWEST_ROWS} are needed"
+    if context.task.multi_label:
+        return None
     lacking = trained[~torch.isin(trained, held)]
     if len(held.unique()) < 2 or len(lacking) > UNCOVERED_SHARE * len(trained):
         return f"they hold {len(held.unique())} of the {len(context.task.labels)} classes"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
 from ctc.core.metrics import METRICS
@@ -14,6 +14,7 @@ from ctc.data.task import Row, Task
 from ctc.encoder.corpus import Corpus
 from ctc.encoder.network import Network
 from ctc.events import Listener
+from ctc.heads.fitting import AnyLabels
 from ctc.losses import Loss
 from ctc.spec import Decay, HeadKind, Keep
 
@@ -35,7 +36,7 @@ class Schedule:
 @dataclass(frozen=True)
 class Labelled:
     corpus: Corpus
-    labels: Int[Tensor, " rows"]
+    labels: AnyLabels
     rows: Sequence[Row]
 
 

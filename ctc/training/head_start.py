@@ -1,13 +1,13 @@
 """The head that training starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from ctc.encoder.features import corpus_features
 from ctc.encoder.network import Prompt, readout_width
-from ctc.heads.fitting import Features, Labels, Prior, fit_heads
+from ctc.heads.fitting import AnyLabels, Features, Prior, fit_heads, multi_label_guide
 from ctc.heads.label_words import label_directions
 from ctc.heads.linear import Head, Standardiser, fit_standardiser, logits, random_head, scaled, softening, standardise
 from ctc.training.context import TrainingContext, generator, stream
@@ -30,8 +30,9 @@ class HeadStart:
     head: Head
     # The best head without any training, calibrated. None if the start is random.
     fitted: Head | None = None
-    # Its cross-validated accuracy, from 0 to 1.
+    # Its cross-validated accuracy, from 0 to 1, and the mean deviation of a training row's logits.
     accuracy: float = 0.0
+    spread: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Sample:
     """Training rows, standardised, and the head that the label words suggest for them."""
 
     features: Features
-    labels: Labels
+    labels: AnyLabels
     prior: Prior
     standardiser: Standardiser
 
@@ -67,12 +68,18 @@ def fitting_sample(context: TrainingContext, prompt: Prompt | None, size: int, s
 def fitted_start(context: TrainingContext, prompt: Prompt | None) -> HeadStart:
     sample, chance = fitting_sample(context, prompt, FIT_ROWS, "fitting"), 1 / len(context.task.labels)
     features, standardiser = sample.features, sample.standardiser
+    if context.task.multi_label:
+        return _resized(standardiser, multi_label_guide(features, sample.labels, sample.prior))[0]
     best, guide, accuracy = fit_heads(features, sample.labels, sample.prior)
     soft = scaled(guide, softening(logits(guide, features), chance + CONFIDENCE * (1 - chance)))
-    unit = float(soft.weight.square().mean().sqrt()) / WEIGHT_SIZE or 1.0
+    start, unit = _resized(standardiser, Head(soft.weight, soft.bias - soft.bias.mean()))
+    spread = float(logits(best, features).std(dim=1).mean())
+    return replace(start, fitted=Head(best.weight / unit, best.bias), accuracy=accuracy, spread=spread)
+
+
+def _resized(standardiser: Standardiser, head: Head) -> tuple[HeadStart, float]:
+    """A start with the same logits and weights of the usual size, and what they were divided by."""
+    unit = float(head.weight.square().mean().sqrt()) / WEIGHT_SIZE or 1.0
     return HeadStart(
-        Standardiser(standardiser.centre, standardiser.gain * unit),
-        Head(soft.weight / unit, soft.bias - soft.bias.mean()),
-        Head(best.weight / unit, best.bias),
-        accuracy,
-    )
+        Standardiser(standardiser.centre, standardiser.gain * unit), Head(head.weight / unit, head.bias)
+    ), unit

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 
+from ctc.core import units
 from ctc.core.escaping import shorten
 from ctc.data.tables.columns import YES, choose_labels, choose_text, find_column, profile, require_column
-from ctc.data.tables.labels import ERRORS, commonest_spellings, in_order, is_spans, label_key, label_sets
+from ctc.data.tables.labels import ERRORS, commonest_spellings, in_order, is_spans, label_key, label_sets, listed
 from ctc.data.tables.names import LABEL_NAMES, fold, words_of
 from ctc.data.tables.opening import Source, open_table
 from ctc.data.tables.table import SAMPLE_ROWS, Line, Reading, Table, filled, text_columns
@@ -32,18 +32,18 @@ class LabelledTable:
     # One, or one of 0 and 1 for each label.
     label_columns: tuple[str, ...]
     lines: tuple[int, ...]
+    # Each row's place from 0 among all of the table's, as `predict` counts them.
+    places: tuple[int, ...]
     rows: tuple[Row, ...]
     # Each row's labels, each in the one spelling chosen for it.
     label_sets: tuple[tuple[str, ...], ...]
     skipped: tuple[Skipped, ...]
+    # Whether a row has several labels, or the user or the task says that it may.
+    multi_label: bool
 
     @property
     def label_column(self) -> str:
         return ", ".join(self.label_columns)
-
-    @property
-    def multi_label(self) -> bool:
-        return any(len(labels) > 1 for labels in self.label_sets)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -54,34 +54,24 @@ class LabelledTable:
 def read_labelled(
     source: Source, reading: Reading, notify: Listener, *, like: Task | None = None, likely_sheets: Collection[str] = ()
 ) -> LabelledTable:
-    """As `read_label_sets`, but raises `CtcError` if a row has several labels."""
-    table = read_label_sets(source, reading, notify, like=like, likely_sheets=likely_sheets)
-    if table.multi_label:
-        several = [pair for pair in zip(table.lines, table.label_sets, strict=True) if len(pair[1]) > 1]
-        line, labels = several[0]
-        one = f", or --label {table.label_columns[0]} to learn one column" if len(table.label_columns) > 1 else ""
-        raise CtcError(
-            f"{table.name} has several labels in {len(several):,} rows, such as {' and '.join(labels[:5])} at line "
-            f"{line}, and a task gives each text one. Keep one label a row, or pass --no-multi-label to make "
-            f"each combination a class{one}."
-        )
-    return table
-
-
-def read_label_sets(
-    source: Source, reading: Reading, notify: Listener, *, like: Task | None = None, likely_sheets: Collection[str] = ()
-) -> LabelledTable:
     """The rows that have a text and a label. The columns of the task `like` are used if the table has them too."""
     fields, usual = (like.fields, like.label_column) if like else ((), "")
     with open_table(source, reading, notify, expected=(*fields, usual), likely_sheets=likely_sheets) as table:
-        lines = [line for line in table.lines if line.excuse or filled(line.cells)]
+        every = [line for line in table.lines if line.cells or line.excuse]
+    places = [place for place, line in enumerate(every) if line.excuse or filled(line.cells)]
+    lines = [every[place] for place in places]
     if not lines:
         raise CtcError(f"{table.name} has no rows. Give a table with a text and a label in each row.")
     if reading.label is None and usual and not usual.isdecimal() and find_column(table, usual) is not None:
         reading = replace(reading, label=usual)
     texts, columns = _choose(table, lines, reading, fields)
-    sets = _label_sets(table, lines, columns, reading.multi_label, like.labels if like else ())
-    flaws = [_flaw(table, line, texts, columns, labels) for line, labels in zip(lines, sets, strict=True)]
+    several = (like.multi_label or reading.multi_label) if like else reading.multi_label
+    sets = _label_sets(table, lines, columns, several, like.labels if like else ())
+    several = bool(several) or any(len({*map(label_key, labels)}) > 1 for labels in sets)
+    flaws = [
+        _flaw(table, line, texts, columns, bool(labels) or (several and _says_none(line, columns)))
+        for line, labels in zip(lines, sets, strict=True)
+    ]
     usable = [(line, labels) for line, labels, flaw in zip(lines, sets, flaws, strict=True) if not flaw]
     spelled = commonest_spellings(label for _, labels in usable for label in labels)
     found = LabelledTable(
@@ -89,17 +79,30 @@ def read_label_sets(
         tuple(table.columns[index] for index in texts),
         tuple(table.columns[index] for index in columns),
         tuple(line.number for line, _ in usable),
+        tuple(place for place, flaw in zip(places, flaws, strict=True) if not flaw),
         tuple(tuple(line.cells[index].strip().replace("\r\n", "\n") for index in texts) for line, _ in usable),
         tuple(tuple(dict.fromkeys(spelled[label] for label in labels)) for _, labels in usable),
         tuple(Skipped(line.number, flaw) for line, flaw in zip(lines, flaws, strict=True) if flaw),
+        several,
     )
     _describe(found, table.notes, notify)
-    _require_classes(found)
+    _require_classes(found, like)
     for spelling, chosen in spelled.items():
         if spelling != chosen:
             notify(Notice(f"{found.name}: read '{spelling}' as the label '{chosen}'."))
     _notice_conflicts(found, notify)
+    if like and found.multi_label and not like.multi_label:
+        raise _several_for_one(found, like)
     return found
+
+
+def _several_for_one(table: LabelledTable, task: Task) -> CtcError:
+    line = next((line for line, labels in zip(table.lines, table.label_sets, strict=True) if len(labels) > 1), None)
+    return CtcError(
+        f"{table.name} {f'has several labels at line {line}' if line else 'is read as multi-label'}, and '{task.name}' "
+        "gives each text one. Keep one label a row, pass --no-multi-label to make each combination a class, or learn "
+        "the task again with --replace --multi-label."
+    )
 
 
 def named_texts(table: Table, reading: Reading, fields: Sequence[str]) -> list[int]:
@@ -172,14 +175,20 @@ def _label_sets(
     return [(", ".join(in_order(each)),) if len(each) > 1 and several is False else each for each in sets]
 
 
-def _flaw(table: Table, line: Line, texts: Sequence[int], columns: Sequence[int], labels: Sequence[str]) -> str | None:
+def _flaw(table: Table, line: Line, texts: Sequence[int], columns: Sequence[int], labelled: bool) -> str | None:
     if len(line.cells) > len(table.columns):
         return f"more than {len(table.columns)} cells"
     if not filled([line.cells[index] for index in texts if line.cells[index] not in ERRORS]):
         return line.excuse or "no text"
     if all(line.cells[index].strip() == table.columns[index] for index in (*texts, *columns)):
         return "a repeat of the header"
-    return None if labels else line.excuse or "no label"
+    return None if labelled else line.excuse or "no label"
+
+
+def _says_none(line: Line, columns: Sequence[int]) -> bool:
+    """Whether a row with no label says so, by zeros or an empty list. A blank may only be waiting for its labels."""
+    cells = [line.cells[index].strip() for index in columns]
+    return not line.excuse and (any(cells) if len(cells) > 1 else listed(cells[0]) == ())
 
 
 def _lines(numbers: Sequence[object]) -> str:
@@ -189,7 +198,7 @@ def _lines(numbers: Sequence[object]) -> str:
 def _describe(found: LabelledTable, notes: Sequence[str], notify: Listener) -> None:
     texts, how = " and ".join(f"'{name}'" for name in found.text_columns), f" ({', '.join(notes)})" if notes else ""
     labels = f"{'labels' if found.multi_label else 'label'} in '{shorten(found.label_column, 100)}'"
-    notify(Notice(f"{found.name}{how}: {len(found.rows):,} rows, text in {texts}, {labels}."))
+    notify(Notice(f"{found.name}{how}: {units.rows(len(found.rows))}, text in {texts}, {labels}."))
     by_reason = defaultdict(list)
     for skipped in found.skipped:
         by_reason[skipped.reason].append(skipped.line)
@@ -202,12 +211,13 @@ def _describe(found: LabelledTable, notes: Sequence[str], notify: Listener) -> N
         )
 
 
-def _require_classes(found: LabelledTable) -> None:
-    where, labels = f"Column '{found.label_column}' of {found.name}", found.labels
-    if not found.rows:
+def _require_classes(found: LabelledTable, like: Task | None) -> None:
+    where, known = f"Column '{found.label_column}' of {found.name}", {*map(label_key, like.labels if like else ())}
+    labels = [label for label in found.labels if label_key(label) not in known]
+    if not (found.labels or (found.rows and like)):
         raise CtcError(f"No row of {found.name} has both a text and a label. Check --text and --label.")
     classes, rows = len({*labels}), len(found.rows)
-    wordy = fmean(len(label.split()) for label in labels) > 3
+    wordy = sum(len(label.split()) for label in labels) > 3 * len(labels)
     if (classes > rows / 2 and rows > 4 and wordy) or (classes > 0.9 * rows and rows > 100):
         raise CtcError(
             f"{where} looks like free text or ids, not labels: {classes:,} different values in {rows:,} rows. "

@@ -43,7 +43,7 @@ def _read(path: Path) -> RunResult:
     if result is None:
         raise CtcError("that model is not the work of one run.")
     spec = with_options(result.spec)
-    wanted = len(task_entries(spec))
+    wanted = spec.increments or len(task_entries(spec))
     if len(result.reports) != wanted:
         raise CtcError(f"that run has {len(result.reports)} of its {wanted} tasks. Run it again to resume.")
     return replace(result, spec=spec)

@@ -52,6 +52,8 @@ class Summary:
     forward_transfer: float | None
     seconds: float
     stored_bytes: float | None
+    # Only for class-incremental runs.
+    incremental_accuracy: Spread | None
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,7 @@ def _summary(study: Study, variant: Variant, baseline: Variant | None) -> Summar
         forward_transfer=_forward_transfer(study, variant),
         seconds=fmean(run.seconds for run in runs),
         stored_bytes=fmean(filter(None, sizes)) if all(sizes) else None,
+        incremental_accuracy=spread(each for run in runs if (each := run.average_incremental_accuracy) is not None),
     )
 
 
@@ -125,7 +128,7 @@ def _forward_transfer(study: Study, variant: Variant) -> float | None:
 
     alone = (each for each in study.variants if each.spec.method == "per-task" and training(each) == training(variant))
     match = next(alone, variant)
-    if match is variant or not variant.spec.task_known:
+    if match is variant or not variant.spec.task_known or variant.spec.increments:
         return None
     trials = (trial for trial in variant.runs if trial in match.runs)
     gain = spread(metrics.forward_transfer(variant.runs[trial].scores, match.runs[trial].scores) for trial in trials)

@@ -76,6 +76,7 @@ def _records(number: int, findings: Findings) -> Iterator[dict[str, object]]:
             "forward_transfer": row.forward_transfer,
             "seconds": row.seconds,
             "stored_bytes": row.stored_bytes,
+            "average_incremental_accuracy": row.incremental_accuracy and row.incremental_accuracy.mean,
         }
         for order, score in (*zip(study.orders, row.by_order, strict=True), ("all", row.overall)):
             yield {
@@ -83,7 +84,7 @@ def _records(number: int, findings: Findings) -> Iterator[dict[str, object]]:
                 "title": study.title,
                 "method": row.variant.label,
                 "settings": spelled({**study.settings, **row.variant.settings}),
-                "task_known": row.variant.spec.task_known,
+                "task_known": row.variant.task_known,
                 "order": order,
                 "seeds": score.ours.count if score.ours else 0,
                 "mean": score.ours and score.ours.mean,

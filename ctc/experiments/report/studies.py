@@ -18,7 +18,7 @@ from ctc.store.results import RunResult
 # An order's name and a seed. Two runs of one study with the same trial saw the same rows in the same order.
 Trial = tuple[str, int]
 
-_OF_THE_STUDY = ("backbone", "recipe", "data_dir", "shots", "train_size", "validation_shots", "test_size")
+_OF_THE_STUDY = ("backbone", "recipe", "data_dir", "shots", "train_size", "validation_shots", "test_size", "increments")
 _OF_THE_TRIAL = ("order", "tasks", "seed")
 _WITHOUT_BEARING = ("method", "without_names", "device", "compile", "cache_mb")
 
@@ -35,6 +35,10 @@ class Variant:
     @property
     def spec(self) -> ContinualRun:
         return next(iter(self.runs.values())).spec
+
+    @property
+    def task_known(self) -> bool:
+        return next(iter(self.runs.values())).task_known
 
     def in_order(self, order: str) -> list[RunResult]:
         return [run for (name, _), run in self.runs.items() if name == order]
@@ -53,6 +57,8 @@ class Study:
 
 
 def order_name(run: RunResult) -> str:
+    if run.spec.increments:
+        return run.tasks[0].rpartition(" ")[0]
     return f"Order {run.spec.order}" if run.spec.order else ", ".join(run.tasks)
 
 
@@ -108,7 +114,8 @@ def _study(runs: Mapping[Path, RunResult], departed: Mapping[ContinualRun, Value
         for spec, trials in zip(specs, pooled.values(), strict=True)
     )
     size = f"{first.shots:,} a class" if first.shots else f"up to {first.train_size or 0:,} rows a task"
-    title = f"{len(next(iter(runs.values())).tasks)} tasks, {size}: {first.backbone}, {first.recipe} recipe"
+    steps = f"{len(next(iter(runs.values())).tasks)} {'increments' if first.increments else 'tasks'}"
+    title = f"{steps}, {size}: {first.backbone}, {first.recipe} recipe"
     data = {
         name: value for name, value in departed[first].items() if name in ("data_dir", "validation_shots", "test_size")
     }

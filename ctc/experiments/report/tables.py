@@ -42,9 +42,10 @@ def _scores(findings: Findings) -> Table:
     return _table(
         {
             "Method": [row.variant.label for row in rows],
-            "Task name": ["given" if row.variant.spec.task_known else "not given" for row in rows],
+            "Task name": ["given" if row.variant.task_known else "not given" for row in rows],
             **{order: [_score(row.by_order[index]) for row in rows] for index, order in enumerate(orders)},
             "Mean of orders": [_score(row.overall) if len(orders) > 1 else NOTHING for row in rows],
+            "Average incremental": [_score(Score(row.incremental_accuracy, None)) for row in rows],
             "Comparable": [("no" if row.off_protocol else "yes") if _published(row) else NOTHING for row in rows],
             "Difference": [_number(test.difference if test else None, "+z.1f") for test in tests],
             "p-value": [_p_value(test.p_value if test else None) for test in tests],
@@ -88,6 +89,8 @@ def _published(row: Summary) -> bool:
 def _notes(findings: Findings) -> Iterator[str]:
     rows, study = findings.summaries, findings.study
     yield "Scores are the average over tasks after the last: mean ± standard deviation over seeds."
+    if rows[0].incremental_accuracy:
+        yield "Each task is a group of classes. Average incremental is the mean accuracy, over steps, on those so far."
     if len(study.orders) > 1:
         yield "The mean of orders counts only seeds that ran in every order."
     if published := [row for row in rows if _published(row)]:

@@ -8,12 +8,12 @@ from pathlib import Path
 from ctc.backbones.loading import open_checkpoint
 from ctc.data.catalogue import BENCHMARKS
 from ctc.data.run_tasks import load_task, named_tasks
-from ctc.data.splits import Sizes
+from ctc.data.splits import Sizes, require_divisible
 from ctc.data.task import Task
 from ctc.encoder.runtime import choose_device
 from ctc.errors import CtcError
 from ctc.events import ignore
-from ctc.model.plan import resolve, text_length
+from ctc.model.plan import require_learnable, resolve
 from ctc.spec import ContinualRun, TaskSource
 
 
@@ -47,12 +47,17 @@ def check(runs: Mapping[str, ContinualRun], *, here: bool) -> dict[str, Size]:
             seen = [look_at(data, plan.sizes, task, source) for task, source in named_tasks(spec).items()]
             for index, each in enumerate(seen):
                 if each.task:
-                    text_length(plan, each.task, index)
+                    require_learnable(plan, spec.method, each.task, index)
+                    if spec.increments:
+                        require_divisible(each.task, spec.increments)
         except CtcError as error:
             raise CtcError(f"In run {name}: {error}") from None
         parts = [each.size for each in seen]
         found[name] = Size(
-            len(parts), sum(p.train_rows for p in parts), sum(p.test_rows for p in parts), all(p.exact for p in parts)
+            spec.increments or len(parts),
+            sum(p.train_rows for p in parts),
+            sum(p.test_rows for p in parts),
+            all(p.exact for p in parts),
         )
     return found
 

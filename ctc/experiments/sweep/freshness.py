@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from ctc.data.run_tasks import load_task, named_tasks
-from ctc.data.splits import Sizes
+from ctc.data.splits import Sizes, increments
 from ctc.data.task import digest
 from ctc.errors import CtcError
 from ctc.events import ignore
@@ -24,12 +24,16 @@ def require_fresh(runs: Mapping[str, ContinualRun], out: Path) -> None:
             continue
         # Runs that differ in nothing else have the same rows, which are then read once.
         data = ContinualRun(order=1, data_dir=spec.data_dir, test_size=spec.test_size, seed=spec.seed)
-        for report, (task, source) in zip(result.reports, named_tasks(spec).items(), strict=False):
-            if on_hub(spec, task, source):
-                continue
-            rows, labels = as_it_is(data, sizes(spec), task, source)
-            known = report.labels or _kept_labels(out / MODELS / name).get(task, labels)
-            if (report.data_digest, known) != (rows, labels):
+        sources = named_tasks(spec).items()
+        steps = [
+            step for task, source in sources for step in as_it_is(data, sizes(spec), task, source, spec.increments)
+        ]
+        for report, now in zip(result.reports, steps, strict=False):
+            task = report.name
+            if now and now != (
+                report.data_digest,
+                report.labels or _kept_labels(out / MODELS / name).get(task, now[1]),
+            ):
                 raise CtcError(
                     f"Run {name} is finished, but the rows of '{task}' have changed since. Choose another --out, or "
                     f"to make it again delete {result_path(out, name)} and, if it is there, {out / MODELS / name}."
@@ -37,10 +41,15 @@ def require_fresh(runs: Mapping[str, ContinualRun], out: Path) -> None:
 
 
 def _digest_and_labels(
-    spec: ContinualRun, wanted: Sizes, name: str, source: TaskSource | None
-) -> tuple[str, tuple[str, ...]]:
-    splits = load_task(spec, wanted, name, source, ignore)
-    return digest(splits), splits.task.labels
+    spec: ContinualRun, wanted: Sizes, name: str, source: TaskSource | None, steps: int | None
+) -> list[tuple[str, tuple[str, ...]] | None]:
+    """For the task, or for each of its increments. None for data on the Hub."""
+    if on_hub(spec, name, source):
+        return [None]
+    whole = load_task(spec, wanted, name, source, ignore)
+    return [
+        (digest(each), each.task.labels) for each in (increments(whole, steps, seed=spec.seed) if steps else [whole])
+    ]
 
 
 def _kept_labels(model: Path) -> dict[str, tuple[str, ...]]:

@@ -97,15 +97,11 @@ def _by_training_rows(
     Training stands, unless it does worse on rows that it has seen than the fitted head did on rows that it had not.
     """
     rows = np.sort(stream(context, "scale").permutation(len(context.train.corpus))[:_SCALE_ROWS])
-
-    def scores(tensors: Tensors) -> Tensor:
-        features = corpus_features(context.network, context.train.corpus, problem.join(tensors), rows=rows)
-        return logits(head_of(tensors), standardise(problem.start.standardiser, features))
-
-    own = scores(trained)
+    features = corpus_features(context.network, context.train.corpus, problem.join(trained), rows=rows)
+    own = logits(head_of(trained), standardise(problem.start.standardiser, features))
     if float((own.argmax(dim=1) == context.train.labels[rows]).float().mean()) < problem.start.accuracy:
         return fitted, 1.0
-    return trained, float(scores(fitted).std(dim=1).mean() / own.std(dim=1).mean().clamp(min=1e-6))
+    return trained, problem.start.spread / float(own.std(dim=1).mean().clamp(min=1e-6))
 
 
 def _loss(
@@ -113,7 +109,7 @@ def _loss(
     join: Join,
     loss: Loss,
     standardiser: Standardiser,
-    labels: Int[Tensor, " count"],
+    labels: Int[Tensor, "count *classes"],
     tensors: Tensors,
     drawn: TrainingBatch,
 ) -> Float[Tensor, ""]:

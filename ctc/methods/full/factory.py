@@ -29,6 +29,7 @@ def full_model_method(
     stores: str | None = None,
     other_encoders: Callable[[Any, Checkpoint, Open], Sequence[Checkpoint]] = lambda options, backbone, opener: (),
     builds_on_earlier: bool = False,
+    classes_compete: bool = True,
 ) -> FullModelMethod:
     """A method that trains the encoder and a head on its first token, on the task's loss and what `extend` adds to it.
 
@@ -46,6 +47,7 @@ def full_model_method(
         builds_on_earlier=builds_on_earlier,
         schedule=schedule,
         other_encoders=other_encoders,
+        classes_compete=classes_compete,
     )
 
 

@@ -221,4 +221,5 @@ SLM = full_model_method(
     stores="keys, updates and heads",
     other_encoders=query_encoder,
     builds_on_earlier=True,
+    classes_compete=False,
 )

@@ -5,7 +5,7 @@ import io
 import json
 
 import ctc
-from ctc.data.tables.labelled import read_label_sets
+from ctc.data.tables.labelled import read_labelled
 
 TOPICS = {
     "bread": "The loaf was stale on day",
@@ -34,6 +34,6 @@ def save(folder, name, content):
 def read(source, **reading):
     """The rows, each as its texts and then its labels; the table; and all warnings as one text."""
     events = []
-    table = read_label_sets(source, ctc.Reading(**reading), events.append)
+    table = read_labelled(source, ctc.Reading(**reading), events.append)
     rows = [(*row, *labels) for row, labels in zip(table.rows, table.label_sets, strict=True)]
     return rows, table, "\n".join(event.text for event in events if event.warning)

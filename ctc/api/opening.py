@@ -1,0 +1,123 @@
+"""Open a model, in a folder or in memory, for one change: a new task, or an update."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ctc.core.overrides import merge
+from ctc.core.registry import require_installed
+from ctc.core.validation import parse
+from ctc.encoder.runtime import choose_device, precision_of
+from ctc.errors import CtcError
+from ctc.events import Listener, Progress
+from ctc.methods.method import Open
+from ctc.model.model import Model, open_model
+from ctc.model.options import with_options
+from ctc.model.plan import Plan
+from ctc.spec import DEFAULT_BACKBONE, MODEL_SETTINGS, Settings, located
+from ctc.state import State
+from ctc.store.folder import (
+    QUERY_ENCODER,
+    holds_model,
+    in_own_precision,
+    opener,
+    read_state,
+    require_same_backbone,
+    save_model,
+    writing,
+)
+
+
+@dataclass(frozen=True)
+class Opened:
+    """All that is known before any weights load, so that whatever can be refused is refused first."""
+
+    # What messages call the model.
+    name: str
+    settings: Settings
+    state: State
+    checkpoints: Open
+    load: Callable[[Plan, State], Model]
+    # Saves the changed model if it has a folder, and gives it as its owner is to have it.
+    commit: Callable[[Model], Model]
+
+
+@contextmanager
+def opened(model: Model | Path, settings: Mapping[str, Any], notify: Listener) -> Iterator[Opened]:
+    """The model under the settings for this change. A folder has no other writer meanwhile."""
+    if isinstance(model, Model):
+        yield _in_memory(model, merge(Settings, [model.defaults, settings]), notify)
+        return
+    given = merge(Settings, [settings])
+    choose_device(parse(Settings, given).device)
+    with writing(model):
+        yield _in_folder(model, given, notify)
+
+
+def _in_folder(folder: Path, given: Mapping[str, Any], notify: Listener) -> Opened:
+    device = choose_device(parse(Settings, given).device)
+    manifest, state = read_state(folder, device) if holds_model(folder) else (None, State())
+    require_installed(manifest.plugins if manifest else {}, str(folder))
+    chosen = task_settings(str(folder), manifest.settings if manifest else None, given, movable=[QUERY_ENCODER])
+    settings = in_own_precision(chosen, manifest)
+
+    def load(plan: Plan, tasks: State) -> Model:
+        notify(Progress("loading the backbone", 0, 1))
+        model = open_model(settings, plan, tasks, notify)
+        if manifest is None:
+            return model
+        require_same_backbone(folder, manifest, model.network.backbone)
+        return replace(model, precision=manifest.precision or model.precision)
+
+    def commit(model: Model) -> Model:
+        save_model(folder, model)
+        return model
+
+    return Opened(str(folder), settings, state, opener(folder, manifest, chosen), load, commit)
+
+
+def _in_memory(model: Model, given: Mapping[str, Any], notify: Listener) -> Opened:
+    network, precision = model.network, precision_of(model.network.runtime)
+    chosen = task_settings("the model", model.settings, given)
+    if chosen.precision in ("auto", model.defaults.get("precision")):
+        chosen = replace(chosen, precision=precision)
+    _require_unchanged(
+        "the model",
+        {"backbone": model.settings.backbone, "device": network.runtime.device, "precision": precision},
+        {"backbone": located(chosen.backbone), "device": choose_device(chosen.device), "precision": chosen.precision},
+    )
+    loaded = (network.backbone, *network.others)
+    checkpoints = {each.checkpoint.name: each.checkpoint for each in loaded}
+    return Opened(
+        "The model",
+        chosen,
+        model.state,
+        lambda name: checkpoints[located(name)],
+        lambda plan, tasks: open_model(chosen, plan, tasks, notify, loaded),
+        lambda changed: replace(changed, precision=model.precision, defaults=model.defaults),
+    )
+
+
+def task_settings(
+    where: str, stored: Settings | None, given: Mapping[str, Any], movable: Sequence[str] = ()
+) -> Settings:
+    """The settings for one more task. Raises `CtcError` if they contradict what all tasks have in common."""
+    if stored is None:
+        return with_options(parse(Settings, {"backbone": DEFAULT_BACKBONE, **given}))
+    fixed = {name: getattr(stored, name) for name in MODEL_SETTINGS}
+    _require_unchanged(where, fixed, given)
+    options = {**stored.options, **given.get("options", {})}
+    chosen = with_options(parse(Settings, {"backbone": stored.backbone, **given, **fixed, "options": options}))
+    _require_unchanged(where, {k: v for k, v in stored.options.items() if k not in movable}, chosen.options)
+    return chosen
+
+
+def _require_unchanged(where: str, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+    for name, value in stored.items():
+        if asked.get(name, value) != value:
+            raise CtcError(
+                f"All tasks of {where} use {name}={value}, so this one cannot use {asked[name]}. "
+                "Leave the setting out, or start a new model."
+            )

@@ -1,0 +1,133 @@
+"""Which rows deserve a person's time: labels that look wrong, or texts that are worth labelling next."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+
+import torch
+from jaxtyping import Bool
+from torch import Tensor
+
+from ctc.api.predict import read_texts
+from ctc.core.escaping import printable, shorten
+from ctc.data.labels import with_labels
+from ctc.data.sources import as_examples
+from ctc.data.tables.columns import find_column
+from ctc.data.tables.labelled import read_labelled
+from ctc.data.tables.labels import label_key
+from ctc.data.tables.names import LABEL_NAMES
+from ctc.data.tables.opening import Source, open_table
+from ctc.data.tables.table import AS_FOUND, Reading, filled
+from ctc.data.task import Row, Task
+from ctc.errors import CtcError
+from ctc.events import Listener, Notice, ignore
+from ctc.heads.targets import members_of, target_of
+from ctc.model.model import Model
+from ctc.model.reviewing import doubtful_and_varied, logits_and_features, unseen_logits
+from ctc.state import find_task
+from ctc.store.folder import as_model
+
+
+@dataclass(frozen=True, repr=False)
+class Suggestion:
+    # The input row's place from 0, as in `predict`, and its texts.
+    index: int
+    texts: tuple[str, ...]
+    # The row's own labels, or None in a file that has none, and those that ctc would give it.
+    given: tuple[str, ...] | None
+    suggested: tuple[str, ...]
+    # From 0 to 1: how unlikely the given labels are, or with none how unsure ctc is.
+    doubt: float
+
+    def __repr__(self) -> str:
+        change = "" if self.given is None else f"{', '.join(self.given) or 'no label'} -> "
+        text = shorten(" | ".join(self.texts), 60)
+        return printable(f"<row {self.index}: {change}{', '.join(self.suggested) or 'no label'} for {text!r}>")
+
+
+def review(
+    model: Model | str | PathLike[str],
+    data: Source,
+    *,
+    task: str | None = None,
+    reading: Reading = AS_FOUND,
+    on_event: Listener = ignore,
+) -> list[Suggestion]:
+    """A suggestion for each row, the most worthwhile first.
+
+    Labelled rows come by how likely their labels are to be wrong, and none has a say in its own verdict.
+    Rows of a file with no labels come by how unsure the model is, with like texts kept apart.
+    """
+    model = as_model(model, on_event)
+    index = find_task(model.state, task)
+    known = model.state.tasks[index].task
+    again = _rereadable(data)
+    labelled = _has_labels(again(), known, reading)
+    return (_doubtful if labelled else _worth_labelling)(model, index, again(), reading, on_event)
+
+
+def _rereadable(data: Source) -> Callable[[], Source]:
+    if isinstance(data, io.IOBase):
+        return partial(io.BytesIO, data.read())
+    whole = [*data] if isinstance(data, Iterator) else data
+    return lambda: whole
+
+
+def _has_labels(data: Source, task: Task, reading: Reading) -> bool:
+    """Whether the user names a label column, or one is filled that has a label's name or holds the task's labels."""
+    if reading.label is not None:
+        return True
+    with open_table(data, reading, ignore, expected=(*task.fields, task.label_column), labelled=False) as table:
+        lines = [line.cells for line in table.lines if len(line.cells) == len(table.columns)]
+    own = {*map(label_key, task.labels)}
+    names = (
+        *LABEL_NAMES,
+        *table.label_columns,
+        *task.labels,
+        *[task.label_column] * (not task.label_column.isdecimal()),
+    )
+    named = {find_column(table, name) for name in names if not name.isdecimal()}
+
+    def holds_labels(column: int) -> bool:
+        cells = [label_key(cell) for line in lines if (cell := line[column].strip())]
+        if table.columns[column].startswith(("suggested", "predicted", "index")):
+            return False
+        return bool(cells) and (column in named or 2 * sum(cell in own for cell in cells) > len(cells))
+
+    return len(table.columns) > len(task.fields) and any(map(holds_labels, range(len(table.columns))))
+
+
+def _doubtful(model: Model, index: int, data: Source, reading: Reading, notify: Listener) -> list[Suggestion]:
+    table = read_labelled(data, reading, notify, like=model.state.tasks[index].task)
+    task = with_labels(model.state.tasks[index].task, table.labels)
+    examples, target = as_examples(table, task.labels), target_of(task)
+    logits, thresholds = unseen_logits(model, index, task, examples, notify)
+    probabilities, members = target.probabilities(logits.double()), members_of(examples, len(task.labels)).bool()
+    # By the log loss, which still tells rows apart where their doubt has rounded to 1.
+    losses = target.loss(logits.double(), members.double())
+    suggested, given = _labels(task, target.decide(probabilities, thresholds)), _labels(task, members)
+    doubts = (-torch.expm1(-losses)).tolist()
+    order = losses.argsort(descending=True, stable=True).tolist()
+    return [Suggestion(table.places[row], table.rows[row], given[row], suggested[row], doubts[row]) for row in order]
+
+
+def _worth_labelling(model: Model, index: int, data: Source, reading: Reading, notify: Listener) -> list[Suggestion]:
+    task, scorer = model.state.tasks[index].task, model.scorer(index)
+    rows: Sequence[tuple[int, Row]] = [
+        each for each in read_texts(model, index, data, reading, notify) if filled(each[1])
+    ]
+    if not rows:
+        raise CtcError("There is no text to review. Give a table, or a file with one text a line.")
+    notify(Notice("These rows have no labels, so those most worth labelling come first. If they have, pass --label."))
+    logits, features = logits_and_features(model, index, [texts for _, texts in rows], notify)
+    target = target_of(task)
+    chosen = target.decide(target.probabilities(logits), scorer.thresholds if scorer else torch.zeros(0))
+    doubts, suggested = -torch.expm1(-target.loss(logits, chosen.float())), _labels(task, chosen)
+    order = doubtful_and_varied(doubts, features).tolist()
+    return [Suggestion(rows[row][0], rows[row][1], None, suggested[row], float(doubts[row])) for row in order]
+
+
+def _labels(task: Task, members: Bool[Tensor, "rows classes"]) -> list[tuple[str, ...]]:
+    return [tuple(task.labels[number] for number in row.nonzero()[0]) for row in members.numpy()]

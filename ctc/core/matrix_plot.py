@@ -1,0 +1,46 @@
+"""A confusion matrix as a picture."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from ctc.core.escaping import printable, shorten
+from ctc.errors import CtcError
+
+SUFFIXES = (".png", ".svg", ".pdf")
+# Of more classes, only those in the most errors are drawn.
+MOST_CLASSES = 40
+
+
+def save_matrix(file: Path, rows: Mapping[str, int], counts: Mapping[tuple[str, str], int], title: str) -> None:
+    """`rows` has each label's rows, and `counts` how many of them were given each label."""
+    if file.suffix.lower() not in SUFFIXES:
+        raise CtcError(f"{file} does not say what kind of picture it is. End its name in {', '.join(SUFFIXES)}.")
+    errors = dict.fromkeys(rows, 0)
+    for pair, count in counts.items():
+        for label in pair if pair[0] != pair[1] else ():
+            errors[label] += count
+    worst = {*sorted(rows, key=errors.__getitem__, reverse=True)[:MOST_CLASSES]}
+    labels = [label for label in rows if label in worst]
+    cells = np.array([[counts.get((true, given), 0) for given in labels] for true in labels], ndmin=2)
+    shares = cells / np.array([max(rows[label], 1) for label in labels])[:, None]
+    part = f"\nThe {len(labels)} of {len(rows)} classes with the most errors" if len(labels) < len(rows) else ""
+    # Labels are text, whatever dollar signs they hold, and some will have letters that the font lacks.
+    with rc_context({"text.parse_math": False, "font.size": 8}), warnings.catch_warnings(action="ignore"):
+        figure = Figure(figsize=(3 + 0.28 * len(labels),) * 2)
+        axes, names = figure.subplots(), [printable(shorten(label, 32)) for label in labels]
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        axes.set_xticks(range(len(labels)), names, rotation=90)
+        axes.set_yticks(range(len(labels)), names)
+        axes.set(xlabel="Predicted", ylabel="Label", title=title + part)
+        for row, column in np.argwhere(cells):
+            colour = "white" if shares[row, column] > 0.6 else "black"
+            axes.text(column, row, str(cells[row, column]), ha="center", va="center", color=colour, fontsize=7)
+        try:
+            figure.savefig(file, dpi=150, bbox_inches="tight")
+        except OSError as error:
+            raise CtcError(f"Cannot write {file} ({error.strerror}). Choose another path.") from None

@@ -1,0 +1,101 @@
+"""How far each expert is trusted, and each label's threshold. Both are learned from rows that were held out.
+
+The weights keep their precision beside them, so that later rows refine them and do not start afresh.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from einops import einsum
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ctc.heads.targets import Evidence, Logits, Members, Target
+
+# A label's threshold leaves this one only for a gain in F1 that its rows can vouch for.
+USUAL_THRESHOLD = 0.4
+_NEWTON_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Blend:
+    weights: Float[Tensor, "blends experts"]
+    # What the rows so far add to the precision of the target's usual weights.
+    precision: Float[Tensor, "blends experts experts"]
+    # For each label and threshold: the rows rightly given it, and those given it plus those that have it.
+    tallies: Float[Tensor, "classes thresholds 2"]
+
+
+def usual_blend(target: Target, classes: int) -> Blend:
+    weights = torch.tensor(target.usual_weights)[:, 0].repeat(target.blends(classes), 1)
+    precision = torch.zeros(*weights.shape, weights.shape[1])
+    return Blend(weights, precision, torch.zeros(classes, len(target.thresholds), 2))
+
+
+def blended(blend: Blend, evidence: Evidence, log_prior: Float[Tensor, " classes"]) -> Logits:
+    return (evidence * blend.weights).sum(dim=2) + log_prior
+
+
+def refined(blend: Blend, target: Target, evidence: Evidence, members: Members, log_prior: Tensor) -> Blend:
+    """The blend once it has seen the evidence for more held-out rows, and their labels."""
+    rows, own_prior = target.calibration_weights(members), target.trial_prior(target.groups(members).sum(dim=0))
+    precision = blend.precision + torch.tensor(target.usual_weights)[:, 1].pow(-2).diag()
+    # A text with two labels, where it should have one, counts half for each.
+    truth = members if target.thresholds else normalize(members, p=1)
+
+    def scores(weights: Tensor) -> Logits:
+        return (evidence * weights).sum(dim=2) + own_prior
+
+    def pull(weights: Tensor) -> Tensor:
+        return einsum(precision, weights - blend.weights, "b e f, b f -> b e")
+
+    def loss(weights: Tensor) -> float:
+        return float(
+            target.loss(scores(weights), members) @ rows + (pull(weights) * (weights - blend.weights)).sum() / 2
+        )
+
+    weights = blend.weights
+    for _ in range(_NEWTON_STEPS):
+        probabilities = target.probabilities(scores(weights))
+        slope = einsum(evidence, (probabilities - truth) * rows[:, None], "r c e, r c -> c e")
+        curvature = target.curvature(evidence, probabilities, rows)
+        step = torch.linalg.solve(curvature + precision, slope.sum_to_size(weights.shape) + pull(weights))
+        before = loss(weights)
+        better = next((w for w in (weights - step / 2**half for half in range(8)) if loss(w) < before - 1e-3), None)
+        if better is None:
+            break
+        weights = better
+    given = target.probabilities((evidence * weights).sum(dim=2) + log_prior)
+    return Blend(weights, blend.precision + curvature, blend.tallies + _tallies(target, given, members))
+
+
+def faded(blend: Blend, share: float) -> Blend:
+    """The blend with its rows counting for this share of what they did."""
+    return Blend(blend.weights, blend.precision * share, blend.tallies * share)
+
+
+def regrouped_blend(blend: Blend, target: Target, sources: Sequence[Sequence[int]]) -> Blend:
+    """Each label takes over from the first of its sources. One that has none starts from the usual."""
+    usual, old = usual_blend(target, 1), [each[0] if each else -1 for each in sources]
+    tallies = torch.cat([blend.tallies, usual.tallies])[old]
+    if target.blends(2) == 1:
+        return Blend(blend.weights, blend.precision, tallies)
+    weights, precision = torch.cat([blend.weights, usual.weights]), torch.cat([blend.precision, usual.precision])
+    return Blend(weights[old], precision[old], tallies)
+
+
+def thresholds(blend: Blend, target: Target) -> Float[Tensor, " labels"]:
+    """For each label, the probability from which to give it. Empty if the target has no use for them."""
+    if not target.thresholds:
+        return torch.zeros(0)
+    candidates, (hits, sizes) = torch.tensor(target.thresholds), blend.tallies.unbind(dim=2)
+    doubt = (candidates - USUAL_THRESHOLD).abs() / (1 + hits[:, :1]).sqrt()
+    return candidates[(2 * hits / sizes.clamp(min=1) - doubt).argmax(dim=1)]
+
+
+def _tallies(target: Target, probabilities: Logits, members: Members) -> Float[Tensor, "classes thresholds 2"]:
+    given = (probabilities[..., None] >= torch.tensor(target.thresholds)).float()
+    hits = einsum(given, members, "r c t, r c -> c t")
+    return torch.stack([hits, given.sum(dim=0) + members.sum(dim=0)[:, None]], dim=2)

@@ -1,0 +1,43 @@
+"""From a task's statistics to its answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from ctc.data.task import Row
+from ctc.heads.fitting import Features
+from ctc.heads.statistics.blend import blended, thresholds
+from ctc.heads.statistics.discriminant import Discriminant, closeness, feature_evidence, fit_discriminant
+from ctc.heads.statistics.record import Statistics
+from ctc.heads.statistics.terms import term_sets
+from ctc.heads.statistics.tokens import token_scores
+from ctc.heads.statistics.usual import fit
+from ctc.heads.targets import Logits
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """What need be worked out only once for a task."""
+
+    statistics: Statistics
+    discriminant: Discriminant
+    thresholds: Float[Tensor, " labels"]
+
+
+def scorer_of(statistics: Statistics) -> Scorer:
+    view = statistics.views[-1]
+    return Scorer(
+        statistics, fit_discriminant(view.moments, statistics.names), thresholds(view.blend, statistics.target)
+    )
+
+
+def score(scorer: Scorer, features: Features, rows: Sequence[Row]) -> tuple[Logits, Float[Tensor, " rows"]]:
+    """The rows' calibrated logits and their fit, from their levelled features under the last view's prompt."""
+    known, view = scorer.statistics, scorer.statistics.views[-1]
+    dense = feature_evidence(scorer.discriminant, features)
+    words = token_scores(known.tokens, term_sets(rows)) if known.tokens else torch.zeros(len(rows), known.classes)
+    evidence = known.target.evidence(dense, words, known.counts)
+    return blended(view.blend, evidence, known.target.log_prior(known.counts)), fit(view.usual, closeness(dense))

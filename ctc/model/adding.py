@@ -1,0 +1,119 @@
+"""Add a task that can be updated: class statistics, under no prompt and, if that proves better, under its own."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from jaxtyping import Bool
+from torch import Tensor
+
+from ctc.data.task import Examples, Splits, Task, joined
+from ctc.events import Listener, Notice, ignore
+from ctc.heads.gaussian import fit_gaussian, gaussian_tensors
+from ctc.heads.statistics.absorbing import absorb, distinct_texts
+from ctc.heads.statistics.record import Statistics, of_names
+from ctc.heads.statistics.scoring import score, scorer_of
+from ctc.heads.targets import Logits, Members, Target, members_of, target_of
+from ctc.methods.method import is_gradient_free
+from ctc.model.damage import require_whole
+from ctc.model.inference import corpus_scores, own_classes, task_logits
+from ctc.model.learning import learn_from, training_context
+from ctc.model.model import Model
+from ctc.model.plan import as_read, text_length
+from ctc.model.router import points
+from ctc.model.views import names_as_rows, names_of, view_features, view_prompts, with_statistics, with_task
+from ctc.state import LearnedTask
+from ctc.training.adequacy import validation_shortfall
+from ctc.training.context import TrainingContext
+from ctc.training.exhaustion import CACHE_ADVICE, within_memory
+
+# With more classes, a prompt takes most of the time and adds nothing to the statistics. docs/results.md has figures.
+MOST_PROMPTED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Added:
+    model: Model
+    # How many training texts were cut.
+    cut: int
+    # The validation rows' logits, from a head that had not learned them. None unless class statistics gave them.
+    held_out: Logits | None = None
+    context: TrainingContext | None = None
+
+
+def add_task(model: Model, splits: Splits, notify: Listener = ignore) -> Added:
+    """The model with one more task, which has class statistics if the plan or its several labels call for them."""
+    context = training_context(model, splits, notify)
+    cut = int(context.train.corpus.cut.sum())
+    if not (model.plan.updatable or splits.task.multi_label):
+        return Added(learn_from(model, context), cut, None, context)
+    trains = _trains_a_prompt(model, context)
+    # The statistics judge the prompt, so the method needs validation rows only to choose an epoch.
+    chooses = context.schedule.keep == "best" and not context.task.multi_label
+    model = learn_from(model, context if chooses else replace(context, validation=None), train=trains)
+    with within_memory(f"learning task '{context.task.name}'", f"Earlier tasks are intact. {CACHE_ADVICE}"):
+        statistics, held_out = _statistics(model, context, splits, views=1 + trains)
+    index = len(model.state.tasks) - 1
+    state = with_task(model.state, index, with_statistics(model.state.tasks[index], statistics))
+    return Added(replace(model, state=state), cut, held_out)
+
+
+def held_out_logits(added: Added, validation: Examples, notify: Listener) -> Logits:
+    """The newest task's logits for its validation rows."""
+    model, index = added.model, len(added.model.state.tasks) - 1
+    if added.held_out is not None:
+        return added.held_out
+    if not (added.context and added.context.validation):
+        return task_logits(model, index, validation.rows, notify)
+    scores = corpus_scores(model, index, validation.rows, added.context.validation.corpus, notify)
+    return own_classes(model, index, scores.logits)
+
+
+def add_names(model: Model, task: Task, notify: Listener = ignore) -> Model:
+    """The model with one more task, which knows only its labels' names."""
+    require_whole(model.settings, model.state, "A damaged model cannot learn. ")
+    task, length = as_read(model.plan, task), text_length(model.plan, task, len(model.state.tasks))
+    names = names_of(model.network, task, length)
+    routing = gaussian_tensors(fit_gaussian(points(model.network, names_as_rows(task) * 2, notify)))
+    statistics = of_names(target_of(task), names, views=1, tokens=model.plan.token_weights)
+    added = with_statistics(LearnedTask(task, length, routing, 0), statistics)
+    return replace(model, state=with_task(model.state, len(model.state.tasks), added))
+
+
+def _trains_a_prompt(model: Model, context: TrainingContext) -> bool:
+    """Where the user has set how to train, or else where a prompt may help and held-out rows could show it."""
+    judged = context.validation is not None and not validation_shortfall(context)
+    worthwhile = judged and len(context.task.labels) <= MOST_PROMPTED_CLASSES
+    return not is_gradient_free(model.plan.method) and (worthwhile or bool(model.plan.overrides))
+
+
+def _statistics(model: Model, context: TrainingContext, splits: Splits, views: int) -> tuple[Statistics, Logits | None]:
+    """The newest task's statistics, and its validation rows' logits from a head that lacks them."""
+    network, task, notify, trained = model.network, context.task, context.notify, len(splits.train)
+    prompts, target = view_prompts(model, len(model.state.tasks) - 1, views), target_of(task)
+    parts = filter(None, (context.train, context.validation))
+    features = torch.cat([view_features(network, part.corpus, prompts, "describing", notify) for part in parts], dim=1)
+    taken = joined(splits.train, splits.validation) if splits.validation_is_spare else splits.train
+    blank = of_names(target, names_of(network, task, context.max_length), views=views, tokens=model.plan.token_weights)
+    texts = distinct_texts(blank, taken.rows, members_of(taken, len(task.labels)))
+    unprompted: Bool[Tensor, " rows"] = torch.arange(len(taken)) >= trained
+    absorbed = absorb(blank, texts, taken.rows, features[:, : len(taken)], notify, unprompted)
+    full = absorbed.statistics
+    if not splits.validation:
+        return full, None
+    choices = [replace(full, views=full.views[:count]) for count in range(1, views + 1)]
+    if splits.validation_is_spare:
+        held_out = [*absorbed.unseen[:, texts.places[trained:]]]
+    else:
+        pairs = zip(choices, features[:, trained:], strict=True)
+        held_out = [score(scorer_of(choice), own, splits.validation.rows)[0] for choice, own in pairs]
+    truth = members_of(splits.validation, len(task.labels))
+    if views > 1 and not validation_shortfall(context) and not _clearly_better(target, held_out[1], held_out[0], truth):
+        notify(Notice(f"{task.name}: its prompt did no better on the held-out rows, so it answers without one."))
+        return choices[0], held_out[0]
+    return choices[-1], held_out[-1]
+
+
+def _clearly_better(target: Target, one: Logits, other: Logits, truth: Members) -> bool:
+    """In log loss, by more than a standard error."""
+    gains = target.loss(other, truth) - target.loss(one, truth)
+    return bool(gains.mean() > gains.std() / len(gains) ** 0.5)
