@@ -1,6 +1,6 @@
 """`nox` lints, checks types and runs the tests.
 
-`nox -s benchmarks` measures speed, `gpu` tries a GPU, and `durability` kills saves.
+`nox -s benchmarks` measures speed, `accuracy` scores users' data, `gpu` tries a GPU, and `durability` kills saves.
 """
 
 import sys
@@ -50,6 +50,14 @@ def benchmarks(session: nox.Session) -> None:
     keep_memory = {"MALLOC_TRIM_THRESHOLD_": str(2**33), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
     session.run("pytest", "benchmarks", "--benchmark-columns=median,rounds", *session.posargs, env=keep_memory)
     session.run("pytest", "tests/training", "-m", "machine_code and not cuda")
+
+
+@nox.session
+def accuracy(session: nox.Session) -> None:
+    """The tables of users' data and of updates. CTC_DATA_DIR must hold the data sets."""
+    install(session, "bench")
+    session.run("python", "-m", "benchmarks.accuracy")
+    session.run("python", "-m", "benchmarks.updates")
 
 
 @nox.session(venv_backend="none")

@@ -191,3 +191,8 @@ def write_grid(folder, backbone, lines):
     settings = "tasks = ['tickets', 'reviews']\nshots = 3\ntest_size = 10\nepochs = 1\ndevice = 'cpu'"
     (folder / "grid.toml").write_text(f"backbone = '{backbone}'\n{settings}\n[grid]\n{lines}\n")
     return folder / "grid.toml"
+
+
+def distinct_rows(topics=("fruit", "tools"), rows=20, seed=0):
+    """As `toy_rows`, with no text twice, whatever the seeds."""
+    return [(f"{text} {seed}{number:04}", label) for number, (text, label) in enumerate(toy_rows(topics, rows, seed))]

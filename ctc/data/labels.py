@@ -34,6 +34,8 @@ def misspelt(label: str, known: Iterable[str]) -> str | None:
         return "".join(filter(str.isalnum, label_key(name)))
 
     def slips(other: str) -> int:
+        if sorted(own) == sorted(letters(other)):
+            return sum(map(str.__ne__, own, letters(other))) // 2
         edits = SequenceMatcher(None, own, letters(other)).get_opcodes()
         return sum(max(b - a, d - c) for kind, a, b, c, d in edits if kind != "equal")
 

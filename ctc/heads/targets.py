@@ -118,7 +118,10 @@ MULTI_LABEL = Target(
     balance=lambda counts: pad(torch.zeros_like(counts[1:]), (0, 1), value=1),
     evidence=_against_all_rows,
     log_prior=lambda counts: _shares(counts).logit(),
-    trial_prior=lambda counts: _shares(counts).logit(),
+    # A label that all or none of the rows have can teach nothing.
+    trial_prior=lambda counts: (
+        _shares(counts).logit() + 50 * ((counts[:-1] == counts[-1]).float() - (counts[:-1] == 0).float())
+    ),
     probabilities=torch.sigmoid,
     loss=lambda logits, members: binary_cross_entropy_with_logits(logits, members, reduction="none").sum(dim=1),
     curvature=_sigmoid_curvature,

@@ -15,10 +15,10 @@ from ctc.encoder.network import Network
 from ctc.events import Listener, Notice
 from ctc.heads.fitting import Features
 from ctc.heads.statistics.absorbing import absorb, distinct_texts
-from ctc.heads.statistics.blend import thresholds
 from ctc.heads.statistics.ledger import beyond
 from ctc.heads.statistics.moments import with_rows
 from ctc.heads.statistics.record import Statistics, of_names, relabelled
+from ctc.heads.statistics.scoring import scorer_of
 from ctc.heads.targets import Logits, members_of, target_of
 from ctc.methods.method import PromptMethod
 from ctc.model.inference import corpus_scores, own_classes
@@ -48,7 +48,7 @@ def unseen_logits(
     others = _without(scorer.statistics, blank, examples.rows, features[0]) if scorer else blank
     texts = distinct_texts(others, examples.rows, members)
     absorbed = absorb(others, texts, examples.rows, features, notify)
-    return absorbed.unseen[0, texts.places], thresholds(absorbed.statistics.views[0].blend, blank.target)
+    return absorbed.unseen[0, texts.places], scorer_of(absorbed.statistics).thresholds
 
 
 def _plain(model: Model) -> Network:
@@ -65,8 +65,9 @@ def _without(learned: Statistics, blank: Statistics, rows: Sequence[Row], featur
         return blank
     signs = -own.target.groups(texts.former) * texts.known[:, None]
     view = replace(own.views[0], moments=with_rows(own.views[0].moments, features[texts.first], signs))
-    # A row cannot be taken out of token weights, so those are fitted afresh.
-    tokens = blank.tokens if own.tokens and texts.known.any() else own.tokens
+    # A row cannot be taken out of token weights. They are fitted afresh if these are most of the task's rows.
+    most = view.moments.counts.sum() < own.counts.sum() / 2
+    tokens = (blank.tokens if most else None) if own.tokens and texts.known.any() else own.tokens
     return replace(blank, views=(view,), tokens=tokens)
 
 

@@ -12,10 +12,12 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ctc.heads.targets import Evidence, Logits, Members, Target
+from ctc.heads.targets import Counts, Evidence, Logits, Members, Target
 
-# A label's threshold leaves this one only for a gain in F1 that its rows can vouch for.
+# A label's usual threshold is the root of its share of the rows, up to this.
 USUAL_THRESHOLD = 0.4
+# Rows among which a label's log odds are higher by more than this were picked for it, and hide its false alarms.
+_PICKED = 1.5
 _NEWTON_STEPS = 12
 
 
@@ -68,7 +70,8 @@ def refined(blend: Blend, target: Target, evidence: Evidence, members: Members, 
             break
         weights = better
     given = target.probabilities((evidence * weights).sum(dim=2) + log_prior)
-    return Blend(weights, blend.precision + curvature, blend.tallies + _tallies(target, given, members))
+    fair = (own_prior - log_prior < _PICKED)[:, None, None]
+    return Blend(weights, blend.precision + curvature, blend.tallies + fair * _tallies(target, given, members))
 
 
 def faded(blend: Blend, share: float) -> Blend:
@@ -86,12 +89,16 @@ def regrouped_blend(blend: Blend, target: Target, sources: Sequence[Sequence[int
     return Blend(weights[old], precision[old], tallies)
 
 
-def thresholds(blend: Blend, target: Target) -> Float[Tensor, " labels"]:
-    """For each label, the probability from which to give it. Empty if the target has no use for them."""
+def thresholds(blend: Blend, target: Target, counts: Counts) -> Float[Tensor, " labels"]:
+    """For each label, the probability from which to give it. Empty if the target has no use for them.
+
+    It leaves the usual one only for a gain in F1 that the label's held-out rows can vouch for.
+    """
     if not target.thresholds:
         return torch.zeros(0)
     candidates, (hits, sizes) = torch.tensor(target.thresholds), blend.tallies.unbind(dim=2)
-    doubt = (candidates - USUAL_THRESHOLD).abs() / (1 + hits[:, :1]).sqrt()
+    usual = target.log_prior(counts).sigmoid().sqrt().clamp(max=USUAL_THRESHOLD)
+    doubt = (candidates - usual[:, None]).abs() / (1 + hits[:, :1]).sqrt()
     return candidates[(2 * hits / sizes.clamp(min=1) - doubt).argmax(dim=1)]
 
 

@@ -17,7 +17,7 @@ from torch.nn.functional import pad
 from ctc.data.task import Row, identity
 from ctc.heads.targets import Members
 
-Ledger: TypeAlias = Int[Tensor, " entries"]
+Ledger: TypeAlias = Int[Tensor, " _entries"]
 Fingerprints: TypeAlias = Int[Tensor, " rows"]
 
 # Past this, those with the lowest hashes are kept: a fair sample.

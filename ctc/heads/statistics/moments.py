@@ -91,7 +91,7 @@ def _pooled(parts: Sequence[_Part], width: int, most: int) -> _Part:
     return _Part(count, mean, main_axes(torch.cat(blocks), signs, kept), max(spread, 0.0))
 
 
-def main_axes(rows: Features, signs: Float[Tensor, " rows"], kept: int) -> Float[Tensor, "kept width"]:
+def main_axes(rows: Features, signs: Float[Tensor, " rows"], kept: int) -> Float[Tensor, "_kept width"]:
     """The leading axes of the sum of the rows' signed outer products. Negative variance is left out."""
     basis = torch.linalg.qr(rows.T).Q if len(rows) < rows.shape[1] else torch.eye(rows.shape[1])
     inside = rows @ basis if len(rows) < rows.shape[1] else rows

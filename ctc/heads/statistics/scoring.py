@@ -30,7 +30,9 @@ class Scorer:
 def scorer_of(statistics: Statistics) -> Scorer:
     view = statistics.views[-1]
     return Scorer(
-        statistics, fit_discriminant(view.moments, statistics.names), thresholds(view.blend, statistics.target)
+        statistics,
+        fit_discriminant(view.moments, statistics.names),
+        thresholds(view.blend, statistics.target, statistics.counts),
     )
 
 
