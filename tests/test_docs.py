@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import ctc
-from ctc.api import learn as learning
+from ctc.api import opening
 from ctc.core.validation import field_names
 from ctc.experiments.sweep import grid
 from ctc.methods import METHODS
@@ -25,7 +25,7 @@ def blocks(page, language):
 def clone(tmp_path, monkeypatch, checkpoint):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(learning, "DEFAULT_BACKBONE", checkpoint())
+    monkeypatch.setattr(opening, "DEFAULT_BACKBONE", checkpoint())
 
 
 @pytest.mark.unchecked

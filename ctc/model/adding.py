@@ -26,7 +26,7 @@ from ctc.training.adequacy import validation_shortfall
 from ctc.training.context import TrainingContext
 from ctc.training.exhaustion import CACHE_ADVICE, within_memory
 
-# With more classes, a prompt takes most of the time and adds nothing to the statistics. docs/results.md has figures.
+# With more classes, a prompt takes most of the time and adds little to the statistics. docs/results.md has figures.
 MOST_PROMPTED_CLASSES = 20
 
 

@@ -15,7 +15,9 @@ NOISY = [(text, SWAPPED.get(index, label)) for index, (text, label) in enumerate
 
 @pytest.fixture(scope="module")
 def noisy(checkpoint):
-    return ctc.learn(ctc.new_model({"backbone": checkpoint(), "device": "cpu"}), NOISY, name="things")[0]
+    return ctc.learn(
+        ctc.new_model({"backbone": checkpoint(), "device": "cpu", "readout": "mean"}), NOISY, name="things"
+    )[0]
 
 
 def test_a_learned_row_does_not_vouch_for_itself(noisy):

@@ -9,7 +9,7 @@ import torch
 
 import ctc
 from ctc.events import Notice
-from ctc.heads.statistics import ledger
+from ctc.heads.statistics import ledger, tokens
 from tests.command import invoke
 from tests.tiny import TOPICS, distinct_rows, write_csv
 
@@ -134,6 +134,7 @@ def test_a_folder_and_a_model_in_memory_update_alike(two, tmp_path):
 
 def test_a_task_stops_growing_with_its_rows(blank, monkeypatch):
     monkeypatch.setattr(ledger, "MOST_ENTRIES", 100)
+    monkeypatch.setattr(tokens, "MOST_WEIGHTS", 200)
     model, _ = ctc.learn(blank, distinct_rows(rows=300), name="things", settings={"validation_shots": 0})
     assert ctc.info(updated(model, distinct_rows(rows=300, seed=1))[0]).tasks[0].bytes == ctc.info(model).tasks[0].bytes
 

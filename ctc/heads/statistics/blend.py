@@ -80,12 +80,15 @@ def faded(blend: Blend, share: float) -> Blend:
 
 
 def regrouped_blend(blend: Blend, target: Target, sources: Sequence[Sequence[int]]) -> Blend:
-    """Each label takes over from the first of its sources. One that has none starts from the usual."""
+    """Each label takes over from the first of its sources. One that has none starts from the labels' mean."""
     usual, old = usual_blend(target, 1), [each[0] if each else -1 for each in sources]
     tallies = torch.cat([blend.tallies, usual.tallies])[old]
     if target.blends(2) == 1:
         return Blend(blend.weights, blend.precision, tallies)
-    weights, precision = torch.cat([blend.weights, usual.weights]), torch.cat([blend.precision, usual.precision])
+    weights, precision = (
+        torch.cat([blend.weights, blend.weights.mean(dim=0, keepdim=True)]),
+        torch.cat([blend.precision, usual.precision]),
+    )
     return Blend(weights[old], precision[old], tallies)
 
 
