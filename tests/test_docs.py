@@ -31,11 +31,11 @@ def clone(tmp_path, monkeypatch, checkpoint):
 @pytest.mark.unchecked
 @pytest.mark.usefixtures("clone")
 def test_the_guides_commands(capsys):
-    (commands,) = blocks("docs/guide.md", "sh")
-    for line in filter(None, commands.splitlines()):
+    for line in filter(None, "".join(blocks("docs/guide.md", "sh")).splitlines()):
         outcome = invoke(capsys, *shlex.split(line, comments=True)[1:])
         assert (outcome.code, bool(outcome.out)) == (0, True), f"{line}: {outcome.err}"
-    assert [task.name for task in ctc.info("model").tasks] == ["tickets"]
+    assert [task.name for task in ctc.info("model").tasks] == ["tickets", "tags"]
+    assert ctc.info("desk").tasks[0].labels == ("account", "billing", "shipping", "returns")
 
 
 @pytest.mark.unchecked

@@ -8,6 +8,7 @@ import pytest
 import ctc
 from ctc import CtcError
 from ctc.api.evaluate import compare
+from ctc.data.task import Task
 from tests.tiny import toy_rows, write_csv
 
 TEXTS = ["apple pear plum grape lemon", "", "hammer saw drill wrench nail", "[MASK] {text} cat"]
@@ -149,7 +150,7 @@ def test_evaluation_matches_spellings_and_names_unseen_labels(model):
 
 
 def test_per_class_scores_against_a_hand_worked_table():
-    evaluation = compare("aaabc", "aabbb", "ab")
+    evaluation = compare(Task("t", ("text",), ("a", "b")), [("a text",)] * 5, "aaabc", "aabbb")
     assert [(each.precision, each.recall, each.f1) for each in evaluation.classes] == [
         pytest.approx(expected) for expected in [(100, 200 / 3, 80), (100 / 3, 100, 50), (0, 0, 0)]
     ]

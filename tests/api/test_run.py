@@ -99,8 +99,8 @@ def test_a_model_that_predicts_one_class_gets_a_warning(spec, monkeypatch):
 def test_a_run_does_not_resume_on_changed_data(spec, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         ctc.run(spec, out=tmp_path, on_event=interrupt_at(1))
-    original = running.load_task
-    monkeypatch.setattr(running, "load_task", lambda spec, *rest: original(replace(spec, seed=1), *rest))
+    original = running.load_steps
+    monkeypatch.setattr(running, "load_steps", lambda spec, *rest: original(replace(spec, seed=1), *rest))
     with pytest.raises(ctc.CtcError, match="rows of 'tickets' have changed"):
         ctc.run(spec, out=tmp_path)
 

@@ -105,8 +105,7 @@ def test_concurrent_requests_get_the_answers_that_they_would_get_alone(client, m
         ({"text": "a", "task": ["all", "nope"]}, 422, "Unknown task 'nope'"),
         ({"texts": [{"text": "a", "task": ["all", "nope"]}]}, 422, "Unknown task 'nope'"),
         ({"text": ["a", "b", "c"]}, 422, "no task reads 3"),
-        ({"text": "a", "task": "things", "flag_below": 0.1}, 422, "'flag_below'"),
-        ({"texts": [{"text": "a", "task": "all"}], "flag_below": 0}, 422, "'flag_below'"),
+        ({"text": "a", "task": "things", "flag_below": 5}, 422, "flag_below"),
         ({"texts": [{"text": "a", "task": None, "tsk": 1}]}, 422, "texts.0.tsk: Extra"),
         ({"texts": [{"text": 5}]}, 422, "texts.0.text: Input should be"),
         ([], 422, "The body: Input should be"),
@@ -230,3 +229,16 @@ def test_a_server_follows_its_model_and_finishes_its_requests_on_sigterm(model):
     assert "manifest.json is damaged" in log
     assert "private" not in log
     assert "Traceback" not in log
+
+
+def test_an_update_and_a_multi_label_task_are_served_with_no_restart(model):
+    with serving(model) as (_, client):
+        asked = {"text": "cat dog parrot", "task": "things", "flag_below": 0.05}
+        assert predictions(client, **asked)[0]["flagged"]
+        ctc.learn(model, toy_rows(("pets",), 40), name="things", update=True)
+        assert [(each["label"], each["flagged"]) for each in predictions(client, **asked)] == [("pets", False)]
+        ctc.relabel(model, "things", rename={"pets": "animals"})
+        assert predictions(client, **asked)[0]["label"] == "animals"
+        ctc.learn(model, toy_rows(), name="tags", reading=ctc.Reading(multi_label=True))
+        assert predictions(client, text="apple pear plum", task="tags")[0]["labels"] == ["fruit"]
+        assert client.get("/tasks").json()["tasks"][-1]["multi_label"]

@@ -21,13 +21,17 @@ from tests.tiny import small, toy_rows
 
 pytestmark = [pytest.mark.unchecked, pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")]
 
-COMMANDS = ("first", "learn", "replace", "forget")
+COMMANDS = ("first", "learn", "replace", "forget", "update", "relabel")
 REFUSED = 3
 
 
 def perform(command, folder, settings):
     if command == "forget":
         ctc.forget(folder, "things")
+    elif command == "relabel":
+        ctc.relabel(folder, "things", rename={"fruit": "food"})
+    elif command == "update":
+        ctc.learn(folder, toy_rows(("sky", "tools"), rows=6), name="things", update=True)
     else:
         name, replace = ("things", True) if command == "replace" else ("new", False)
         ctc.learn(folder, toy_rows(("sky", "tools"), rows=6), name=name, replace=replace, settings=settings)
@@ -101,10 +105,12 @@ def rehearsal(tmp_path_factory, quick):
     return rehearse
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CTC_MISHAPS", 8))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CTC_MISHAPS", 12))))
 def test_a_mishap_loses_nothing_and_the_same_command_finishes_the_work(rehearsal, tmp_path, seed):
-    rng, command = random.Random(seed), COMMANDS[seed % 4]
-    settings, before, after, steps = rehearsal(rng.choice(["infocomp", "replay"]), command)
+    rng, command = random.Random(seed), COMMANDS[seed % len(COMMANDS)]
+    settings, before, after, steps = rehearsal(
+        "infocomp" if command == "update" else rng.choice(["infocomp", "replay"]), command
+    )
     folder, mishap = shutil.copytree(before, tmp_path / "m"), rng.choice(["kill", "kill", "failure", "lasting failure"])
     code = suffer(mishap, rng.randrange(len(steps)), command, folder, settings)
     assert code in ((-signal.SIGKILL,) if mishap == "kill" else (0, REFUSED))

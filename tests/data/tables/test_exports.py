@@ -122,12 +122,12 @@ SEVERAL = {
 
 
 @pytest.mark.parametrize("kind", SEVERAL)
-def test_several_labels_are_counted_and_refused_with_advice_that_works(tmp_path, quick, kind):
+def test_several_labels_are_counted_and_learned(tmp_path, quick, kind):
     path = save(tmp_path, "several", SEVERAL[kind])
     found = ctc.inspect(path)
     assert (found.rows, found.multi_label, found.labels) == (14, True, {"bread": 5, "cake": 5, "tea": 6})
-    with pytest.raises(CtcError, match=r"several labels in 2 rows.*--no-multi-label"):
-        ctc.learn(tmp_path / "model", path, settings=quick)
+    assert ctc.learn(tmp_path / "model", path, settings=quick).labels == ("bread", "cake", "tea")
+    assert ctc.info(tmp_path / "model").tasks[0].multi_label
     assert len(ctc.inspect(path, reading=ctc.Reading(multi_label=False)).labels) == 5
 
 
@@ -148,7 +148,7 @@ def test_lists_of_labels_in_python_objects():
 def test_a_label_that_merely_holds_a_separator_is_one_label_unless_the_flag_says_otherwise(labels):
     rows = [(text, labels[number % len(labels)]) for number, (text, _) in enumerate(ROWS)]
     assert read(rows)[0] == rows
-    assert read(rows, multi_label=True)[1].multi_label == ("C#" not in labels)
+    assert max(map(len, read(rows, multi_label=True)[1].label_sets)) == 1 + ("C#" not in labels)
 
 
 def test_a_model_that_learned_combinations_is_still_scored_on_them(tmp_path, quick):
