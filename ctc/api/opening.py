@@ -72,7 +72,8 @@ def _in_folder(folder: Path, given: Mapping[str, Any], notify: Listener) -> Open
         return replace(model, precision=manifest.precision or model.precision)
 
     def commit(model: Model) -> Model:
-        save_model(folder, model)
+        if model.state is not state:
+            save_model(folder, model)
         return model
 
     return Opened(str(folder), settings, state, opener(folder, manifest, chosen), load, commit)

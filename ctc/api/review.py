@@ -14,7 +14,6 @@ from ctc.api.predict import read_texts
 from ctc.core.escaping import printable, shorten
 from ctc.data.labels import with_labels
 from ctc.data.sources import as_examples
-from ctc.data.tables.columns import find_column
 from ctc.data.tables.labelled import read_labelled
 from ctc.data.tables.labels import label_key
 from ctc.data.tables.names import LABEL_NAMES
@@ -76,27 +75,26 @@ def _rereadable(data: Source) -> Callable[[], Source]:
 
 
 def _has_labels(data: Source, task: Task, reading: Reading) -> bool:
-    """Whether the user names a label column, or one is filled that has a label's name or holds the task's labels."""
+    """Whether the user names a label column, or the table has one with the task's labels in it."""
     if reading.label is not None:
         return True
     with open_table(data, reading, ignore, expected=(*task.fields, task.label_column), labelled=False) as table:
         lines = [line.cells for line in table.lines if len(line.cells) == len(table.columns)]
     own = {*map(label_key, task.labels)}
-    names = (
-        *LABEL_NAMES,
-        *table.label_columns,
-        *task.labels,
-        *[task.label_column] * (not task.label_column.isdecimal()),
-    )
-    named = {find_column(table, name) for name in names if not name.isdecimal()}
+    names = {*map(label_key, (*LABEL_NAMES, *table.label_columns, task.label_column))}
 
-    def holds_labels(column: int) -> bool:
+    def holds_labels(column: int, name: str) -> bool:
         cells = [label_key(cell) for line in lines if (cell := line[column].strip())]
-        if table.columns[column].startswith(("suggested", "predicted", "index")):
+        if not cells or name.startswith(("suggested", "predicted", "index")):
             return False
-        return bool(cells) and (column in named or 2 * sum(cell in own for cell in cells) > len(cells))
+        if name in own and not name.isdecimal():
+            return True
+        if name in names and not name.isdecimal():
+            return any(label in cell for cell in {*cells} for label in own)
+        return 2 * sum(cell in own for cell in cells) > len(cells)
 
-    return len(table.columns) > len(task.fields) and any(map(holds_labels, range(len(table.columns))))
+    columns = enumerate(map(label_key, table.columns))
+    return len(table.columns) > len(task.fields) and any(holds_labels(*each) for each in columns)
 
 
 def _doubtful(model: Model, index: int, data: Source, reading: Reading, notify: Listener) -> list[Suggestion]:

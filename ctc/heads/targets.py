@@ -6,6 +6,7 @@ the target adds. `counts` are the rows in each group.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import torch
@@ -41,12 +42,14 @@ class Target:
     trial_prior: Callable[[Counts], Float[Tensor, " classes"]]
 
     probabilities: Callable[[Logits], Logits]
+    # The probabilities that the rows' labels ask for. A text with two, where it should have one, asks half for each.
+    wanted: Callable[[Members], Members]
     loss: Callable[[Logits, Members], Float[Tensor, " rows"]]
     # The loss's second derivative in the experts' weights, from the evidence, the probabilities and rows' weights.
     curvature: Callable[[Evidence, Logits, Tensor], Float[Tensor, "blends experts experts"]]
     calibration_weights: Callable[[Members], Float[Tensor, " rows"]]
-    # How many sets of experts' weights so many classes have, and each weight's mean and deviation before any row.
-    blends: Callable[[int], int]
+    # Whether each label has experts' weights of its own, and each weight's mean and deviation before any row.
+    weights_by_label: bool
     usual_weights: tuple[tuple[float, float], ...]
 
     # The probabilities from which a label's threshold is chosen.
@@ -85,11 +88,12 @@ SINGLE_LABEL = Target(
     # Absent classes do not compete, or an expert would be trusted for favouring the newest.
     trial_prior=lambda counts: torch.where(counts > 0, PRIOR_POWER * counts.log1p(), -1e4),
     probabilities=lambda logits: logits.softmax(dim=1),
+    wanted=partial(normalize, p=1),
     loss=lambda logits, members: cross_entropy(logits, normalize(members, p=1), reduction="none"),
     curvature=_softmax_curvature,
     calibration_weights=lambda members: normalize(members, p=1) @ (CALIBRATION_ROWS / members.sum(dim=0)).clamp(max=1),
-    blends=lambda classes: 1,
-    usual_weights=((0.1, 0.2), (0.1, 0.08), (2.0, 2.0), (2.5, 1.5)),
+    weights_by_label=False,
+    usual_weights=((0.05, 0.2), (0.08, 0.08), (2.0, 2.0), (0.3, 0.3), (2.0, 1.5)),
     thresholds=(),
     decide=lambda probabilities, thresholds: one_hot(probabilities.argmax(dim=1), probabilities.shape[1]).bool(),
 )
@@ -123,11 +127,12 @@ MULTI_LABEL = Target(
         _shares(counts).logit() + 50 * ((counts[:-1] == counts[-1]).float() - (counts[:-1] == 0).float())
     ),
     probabilities=torch.sigmoid,
+    wanted=lambda members: members,
     loss=lambda logits, members: binary_cross_entropy_with_logits(logits, members, reduction="none").sum(dim=1),
     curvature=_sigmoid_curvature,
     calibration_weights=lambda members: members.new_ones(len(members)),
-    blends=lambda classes: classes,
-    usual_weights=((0.35, 0.2), (0.05, 0.05), (2.0, 2.0), (6.0, 2.0), (0.0, 0.7)),
+    weights_by_label=True,
+    usual_weights=((0.35, 0.2), (0.05, 0.05), (2.0, 2.0), (0.0, 0.15), (6.0, 2.0), (0.0, 0.7)),
     thresholds=tuple(step / 40 for step in range(2, 25)),
     decide=lambda probabilities, thresholds: probabilities >= thresholds,
 )

@@ -37,6 +37,7 @@ class Added:
     cut: int
     # The validation rows' logits, from a head that had not learned them. None unless class statistics gave them.
     held_out: Logits | None = None
+    # Without statistics: the rows as they were encoded, so that they need not be again.
     context: TrainingContext | None = None
 
 

@@ -17,7 +17,7 @@ from ctc.heads.fitting import Features
 from ctc.heads.statistics.absorbing import absorb, distinct_texts
 from ctc.heads.statistics.ledger import beyond
 from ctc.heads.statistics.moments import with_rows
-from ctc.heads.statistics.record import Statistics, of_names, relabelled
+from ctc.heads.statistics.record import Statistics, of_names, relabelled, with_moments
 from ctc.heads.statistics.scoring import scorer_of
 from ctc.heads.targets import Logits, members_of, target_of
 from ctc.methods.method import PromptMethod
@@ -59,12 +59,12 @@ def _plain(model: Model) -> Network:
 def _without(learned: Statistics, blank: Statistics, rows: Sequence[Row], features: Features) -> Statistics:
     """The task's neutral statistics under `blank`'s labels, less whatever they have of these rows."""
     sources: list[list[int]] = [[label] if label < learned.classes else [] for label in range(blank.classes)]
-    own = relabelled(replace(learned, views=learned.views[:1]), sources)
+    own = relabelled(replace(learned, views=learned.views[:1]), sources, blank.names)
     texts = distinct_texts(own, rows, torch.zeros(len(rows), blank.classes))
     if beyond(own.ledger, texts.fingerprints).any():
         return blank
     signs = -own.target.groups(texts.former) * texts.known[:, None]
-    view = replace(own.views[0], moments=with_rows(own.views[0].moments, features[texts.first], signs))
+    view = with_moments(own.views[0], with_rows(own.views[0].moments, features[texts.first], signs), own.names)
     # A row cannot be taken out of token weights. They are fitted afresh if these are most of the task's rows.
     most = view.moments.counts.sum() < own.counts.sum() / 2
     tokens = (blank.tokens if most else None) if own.tokens and texts.known.any() else own.tokens

@@ -110,7 +110,7 @@ def _with_new_labels(model: Model, learned: LearnedTask, old: Statistics, task: 
     if task.labels == learned.task.labels:
         return old
     sources: list[list[int]] = [[label] if label < old.classes else [] for label in range(len(task.labels))]
-    grown = replace(relabelled(old, sources), names=names_of(model.network, task, learned.max_length))
+    grown = relabelled(old, sources, names_of(model.network, task, learned.max_length))
     if len(old.views) == 1 or len(task.labels) <= PROMPT_REACH * old.prompted_classes:
         return grown
     notify(

@@ -28,9 +28,13 @@ def test_a_learned_row_does_not_vouch_for_itself(noisy):
 
 
 def test_a_few_rows_are_judged_by_what_the_model_has_of_the_others(noisy):
-    first, *others = ctc.review(noisy, [NOISY[0], NOISY[3], NOISY[55]])
-    assert (first.index, first.suggested) == (1, ("fruit",))
-    assert first.doubt > 0.8 > max(each.doubt for each in others)
+    first = {3 * each.index: each.suggested for each in ctc.review(noisy, NOISY[::3])[:8]}
+    assert [first.get(index) for index in (3, 30, 90)] == [("fruit",), ("tools",), ("sky",)]
+
+
+def test_a_column_of_other_labels_does_not_make_a_file_labelled(noisy):
+    rows = [{"text": text, "category": "north"} for text, _ in RIGHT[:3]]
+    assert [each.given for each in ctc.review(noisy, rows)] == [None] * 3
 
 
 def test_its_csv_is_corrected_and_given_to_an_update(noisy, tmp_path, capsys):

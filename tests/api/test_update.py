@@ -240,8 +240,10 @@ def test_the_command_reports_what_changed(model, tmp_path, capsys):
     )
     printed = invoke(capsys, "learn", model, more, "--update", "--test", test).out
     assert all(part in printed for part in ("pets (new)", "Likely to take texts from", "F1 before", "held out"))
+    saved = files(model)
     again = json.loads(invoke(capsys, "learn", model, more, "--update", "--json").out)
     assert (again["changes"]["repeated"], again["changes"]["added_labels"]) == (20, [])
+    assert files(model) == saved
     assert "fruit, tools, a=b" in invoke(capsys, "relabel", model, "things", "--rename", "pets=a=b").out
     assert "now has 2" in invoke(capsys, "relabel", model, "things", "--rename", "a=b=tools").out
 

@@ -56,13 +56,13 @@ def test_terms_ignore_case_and_tell_fields_apart():
 
 def test_an_expert_that_knows_nothing_falls_away_and_the_rest_is_calibrated():
     generator = torch.Generator().manual_seed(0)
-    evidence = torch.randn(3000, 3, 4, generator=generator) * torch.tensor([10.0, 10.0, 0.3, 0.5])
+    evidence = torch.randn(3000, 3, 5, generator=generator) * torch.tensor([10.0, 10.0, 0.3, 3.0, 0.5])
     labels = torch.multinomial((0.2 * evidence[..., 0]).softmax(dim=1), 1, generator=generator)[:, 0]
     blend, prior = usual_blend(SINGLE_LABEL, 3), torch.zeros(3)
     for part in torch.arange(3000).split(150):
         blend = refined(blend, SINGLE_LABEL, evidence[part], one_hot(labels[part]).float(), prior)
     assert blend.weights[0].tolist() == [
-        pytest.approx(w, abs=d) for w, d in ((0.2, 0.02), (0, 0.01), (0, 0.3), (0, 0.2))
+        pytest.approx(w, abs=d) for w, d in ((0.2, 0.02), (0, 0.01), (0, 0.3), (0, 0.04), (0, 0.2))
     ]
     sure, given = blended(blend, evidence, prior).softmax(dim=1).max(dim=1)
     assert float(sure.mean()) == pytest.approx(float((given == labels).float().mean()), abs=0.02)
@@ -74,7 +74,7 @@ def test_a_rare_and_doubtful_label_gets_a_lower_threshold():
     members = torch.bernoulli(
         (signal * torch.tensor([1.0, 6.0]) + torch.tensor([-3.0, 0.0])).sigmoid(), generator=generator
     )
-    evidence = torch.stack([signal * 5, *[0 * signal] * 3, 1 + 0 * signal], dim=2)
+    evidence = torch.stack([signal * 5, *[0 * signal] * 4, 1 + 0 * signal], dim=2)
     counts = MULTI_LABEL.groups(members).sum(dim=0)
     rare, clear = thresholds(
         refined(usual_blend(MULTI_LABEL, 2), MULTI_LABEL, evidence, members, MULTI_LABEL.log_prior(counts)),

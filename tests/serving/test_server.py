@@ -234,9 +234,10 @@ def test_a_server_follows_its_model_and_finishes_its_requests_on_sigterm(model):
 def test_an_update_and_a_multi_label_task_are_served_with_no_restart(model):
     with serving(model) as (_, client):
         asked = {"text": "cat dog parrot", "task": "things", "flag_below": 0.05}
-        assert predictions(client, **asked)[0]["flagged"]
+        (before,) = predictions(client, **asked)
         ctc.learn(model, toy_rows(("pets",), 40), name="things", update=True)
-        assert [(each["label"], each["flagged"]) for each in predictions(client, **asked)] == [("pets", False)]
+        (after,) = predictions(client, **asked)
+        assert (after["label"], after["flagged"], after["fit"] > before["fit"]) == ("pets", False, True)
         ctc.relabel(model, "things", rename={"pets": "animals"})
         assert predictions(client, **asked)[0]["label"] == "animals"
         ctc.learn(model, toy_rows(), name="tags", reading=ctc.Reading(multi_label=True))

@@ -14,14 +14,14 @@ from ctc.heads.statistics.blend import blended, faded, refined
 from ctc.heads.statistics.discriminant import closeness, feature_evidence, fit_discriminant
 from ctc.heads.statistics.ledger import Fingerprints, beyond, entered, fingerprints, look_up
 from ctc.heads.statistics.moments import with_rows
-from ctc.heads.statistics.record import Statistics, View
+from ctc.heads.statistics.record import Statistics, View, with_moments
 from ctc.heads.statistics.terms import term_sets
 from ctc.heads.statistics.tokens import Change, token_scores, with_terms
 from ctc.heads.statistics.usual import with_closeness
 from ctc.heads.targets import Counts, Groups, Members
 
 # Rows, and rows times classes, that are taken in at once.
-_MOST_ROWS, _MOST_SCORES = 50_000, 4_000_000
+_MOST_ROWS, _MOST_SCORES = 50_000, 8_000_000
 
 
 @dataclass(frozen=True)
@@ -109,26 +109,26 @@ def _absorb(
             blend = faded(views[0].blend, float(trusted.sum() / scored.sum().clamp(min=1)))
         if trusted.any():
             blend = refined(blend, target, evidence[trusted], change.members[trusted], log_prior)
-        views.append(View(view.moments, blend, with_closeness(view.usual, closeness(own[scored]), share)))
+        views.append(replace(view, blend=blend, usual=with_closeness(view.usual, closeness(own[scored]), share)))
         unseen.append(blended(blend, evidence, log_prior))
     return replace(after, views=tuple(views)), torch.stack(unseen), scored
 
 
 def _cross_validated(
     before: Statistics, change: Change, features: Float[Tensor, "views rows width"], notify: Listener
-) -> tuple[Float[Tensor, "views rows groups 3"], Members, Bool[Tensor, " rows"]]:
+) -> tuple[Float[Tensor, "views rows groups 4"], Members, Bool[Tensor, " rows"]]:
     """The features' and the tokens' evidence for each new text, from statistics that lack its fold."""
     rarest = (change.joining / change.joining.sum(dim=0).clamp(min=1)).argmax(dim=1)
     # Dealing the rows out in the order of their labels stratifies the folds. A correction is in none.
     folds = torch.where(change.leaving.any(dim=1), -1, rarest.argsort(stable=True).argsort() % FOLDS)
-    dense, words = torch.zeros(len(features), *change.joining.shape, 3), torch.zeros_like(change.members)
+    dense, words = torch.zeros(len(features), *change.joining.shape, 4), torch.zeros_like(change.members)
     scored = torch.zeros(len(folds), dtype=torch.bool)
     for fold in range(FOLDS):
         if (held := folds == fold).any():
             trial = _with_change(before, _rows_of(change, ~held), features[:, ~held])
             for place, view in enumerate(trial.views):
                 dense[place, held] = feature_evidence(
-                    fit_discriminant(view.moments, trial.names), features[place, held]
+                    fit_discriminant(view.moments, trial.names, view.drawn), features[place, held]
                 )
             if trial.tokens:
                 words[held] = token_scores(trial.tokens, _rows_of(change, held).terms)
@@ -147,7 +147,7 @@ def _with_change(before: Statistics, change: Change, features: Float[Tensor, "vi
     if not len(signs):
         return before
     views = tuple(
-        replace(view, moments=with_rows(view.moments, own, signs))
+        with_moments(view, with_rows(view.moments, own, signs), before.names)
         for view, own in zip(before.views, features, strict=True)
     )
     balance = before.target.balance(views[0].moments.counts)

@@ -10,7 +10,6 @@ import torch
 from einops import einsum
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from ctc.heads.targets import Counts, Evidence, Logits, Members, Target
 
@@ -31,7 +30,7 @@ class Blend:
 
 
 def usual_blend(target: Target, classes: int) -> Blend:
-    weights = torch.tensor(target.usual_weights)[:, 0].repeat(target.blends(classes), 1)
+    weights = torch.tensor(target.usual_weights)[:, 0].repeat(classes if target.weights_by_label else 1, 1)
     precision = torch.zeros(*weights.shape, weights.shape[1])
     return Blend(weights, precision, torch.zeros(classes, len(target.thresholds), 2))
 
@@ -44,8 +43,7 @@ def refined(blend: Blend, target: Target, evidence: Evidence, members: Members, 
     """The blend once it has seen the evidence for more held-out rows, and their labels."""
     rows, own_prior = target.calibration_weights(members), target.trial_prior(target.groups(members).sum(dim=0))
     precision = blend.precision + torch.tensor(target.usual_weights)[:, 1].pow(-2).diag()
-    # A text with two labels, where it should have one, counts half for each.
-    truth = members if target.thresholds else normalize(members, p=1)
+    truth = target.wanted(members)
 
     def scores(weights: Tensor) -> Logits:
         return (evidence * weights).sum(dim=2) + own_prior
@@ -83,7 +81,7 @@ def regrouped_blend(blend: Blend, target: Target, sources: Sequence[Sequence[int
     """Each label takes over from the first of its sources. One that has none starts from the labels' mean."""
     usual, old = usual_blend(target, 1), [each[0] if each else -1 for each in sources]
     tallies = torch.cat([blend.tallies, usual.tallies])[old]
-    if target.blends(2) == 1:
+    if not target.weights_by_label:
         return Blend(blend.weights, blend.precision, tallies)
     weights, precision = (
         torch.cat([blend.weights, blend.weights.mean(dim=0, keepdim=True)]),

@@ -1,7 +1,7 @@
 """What the moments and the labels' names say of a row's features.
 
-Three experts speak for each group: a Gaussian with the covariance that all groups share, one that also has the group's
-own axes, and the likeness to its name. Stored tasks' answers depend on the constants here.
+Four experts speak for each group: a Gaussian with the covariance that all groups share, one that also has the group's
+own axes, the likeness to its name, and the head of drawn.py. Stored tasks' answers depend on the constants here.
 """
 
 from dataclasses import dataclass
@@ -42,6 +42,7 @@ class Names:
 class Discriminant:
     linear: Head
     by_name: Head
+    drawn: Head
     # The second expert: a map to where the common covariance is a sphere, and there each group's mean and axes.
     whitening: Float[Tensor, "width width"]
     means: Float[Tensor, "groups width"]
@@ -56,12 +57,9 @@ def levelled(features: Features, dim: int, pairs: int) -> Features:
     return torch.cat([units.flatten(1) / units.shape[1] ** 0.5, OVERLAP_GAIN * overlaps], dim=1)
 
 
-def fit_discriminant(moments: Moments, names: Names) -> Discriminant:
+def fit_discriminant(moments: Moments, names: Names, drawn: Head) -> Discriminant:
     counts, (groups, kept, width) = moments.counts, moments.axes.shape
-    directions = pad(names.directions, (0, 0, 0, groups - len(names.directions)))
-    centre, reach = _centre_and_reach(moments, names.origin, directions)
-    guesses = centre + reach * directions
-    means = (counts[:, None] * moments.means + NAME_ROWS * guesses) / (counts[:, None] + NAME_ROWS)
+    means, centre, reach = likely_means(moments, names)
     allowance = 50 * min(FORGIVEN + reach, 1.0) / (counts + NAME_ROWS)
 
     flat = moments.axes.flatten(0, 1)
@@ -83,29 +81,34 @@ def fit_discriminant(moments: Moments, names: Names) -> Discriminant:
     root = torch.linalg.cholesky(torch.eye(kept) + own @ own.mT)
     volume = root.diagonal(dim1=1, dim2=2).log().sum(dim=1)
     axes, whitening = torch.linalg.solve_triangular(root, own, upper=False), whitening * unit.sqrt()
+    directions = pad(names.directions, (0, 0, 0, groups - len(names.directions)))
     by_name = Head(directions, -directions @ centre)
-    return Discriminant(linear, by_name, whitening, means @ whitening, axes, allowance - unit * volume)
+    return Discriminant(linear, by_name, drawn, whitening, means @ whitening, axes, allowance - unit * volume)
 
 
-def _centre_and_reach(
-    moments: Moments, origin: Float[Tensor, " width"], directions: Float[Tensor, "groups width"]
-) -> tuple[Float[Tensor, " width"], float]:
-    """The task's centre, and how far from it, along its name's direction, a group's mean tends to lie."""
-    seen = moments.counts > 0
-    if not seen.any():
-        return origin, 1.0
-    means, known = moments.means[seen], directions[seen]
-    apart = known - known.mean(dim=0)
-    reach = (((means * apart).sum() + 0.5) / (apart.square().sum() + 1)).clamp(min=0)
-    return (means - reach * known).mean(dim=0), float(reach)
+def likely_means(
+    moments: Moments, names: Names
+) -> tuple[Float[Tensor, "groups width"], Float[Tensor, " width"], float]:
+    """Each group's mean, drawn towards where its name points; the task's centre; and how far names reach from it."""
+    counts, seen = moments.counts[:, None], moments.counts > 0
+    directions = pad(names.directions, (0, 0, 0, len(counts) - len(names.directions)))
+    centre, reach = names.origin, 1.0
+    if seen.any():
+        means, known = moments.means[seen], directions[seen]
+        apart = known - known.mean(dim=0)
+        reach = max(0.0, float(((means * apart).sum() + 0.5) / (apart.square().sum() + 1)))
+        centre = (means - reach * known).mean(dim=0)
+    return (counts * moments.means + NAME_ROWS * (centre + reach * directions)) / (counts + NAME_ROWS), centre, reach
 
 
-def feature_evidence(discriminant: Discriminant, features: Features) -> Float[Tensor, "rows groups 3"]:
+def feature_evidence(discriminant: Discriminant, features: Features) -> Float[Tensor, "rows groups 4"]:
     quadratic = torch.cat([_log_density(discriminant, part) for part in features.split(_ROWS_AT_ONCE)])
-    return torch.stack([logits(discriminant.linear, features), quadratic, logits(discriminant.by_name, features)], 2)
+    heads = (discriminant.linear, discriminant.by_name, discriminant.drawn)
+    linear, by_name, drawn = (logits(head, features) for head in heads)
+    return torch.stack([linear, quadratic, by_name, drawn], dim=2)
 
 
-def closeness(evidence: Float[Tensor, "rows groups 3"]) -> Float[Tensor, " rows"]:
+def closeness(evidence: Float[Tensor, "rows groups 4"]) -> Float[Tensor, " rows"]:
     """Each row's log density under the group that suits it best."""
     return evidence[..., 1].amax(dim=1)
 

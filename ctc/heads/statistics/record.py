@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
+from ctc.heads.linear import Head
 from ctc.heads.statistics.blend import Blend, regrouped_blend, usual_blend
 from ctc.heads.statistics.discriminant import Names
+from ctc.heads.statistics.drawn import fit_drawn
 from ctc.heads.statistics.ledger import Ledger, renumbered
 from ctc.heads.statistics.moments import Moments, no_moments, regrouped
 from ctc.heads.statistics.tokens import Tokens, no_tokens, regrouped_tokens
@@ -27,6 +28,8 @@ class View:
     """The statistics of the features under one prompt."""
 
     moments: Moments
+    # It follows from the moments and the names, but takes a second to fit.
+    drawn: Head
     blend: Blend
     usual: Usual
 
@@ -55,23 +58,30 @@ def of_names(target: Target, names: Names, *, views: int, tokens: bool) -> Stati
     """The statistics of no rows."""
     classes, width = names.directions.shape
     groups = target.groups(torch.zeros(0, classes)).shape[1]
-    view = View(no_moments(groups, width), usual_blend(target, classes), before_any_row())
+    moments = no_moments(groups, width)
+    view = View(moments, fit_drawn(moments, names), usual_blend(target, classes), before_any_row())
     words, ledger = no_tokens(classes, groups) if tokens else None, torch.zeros(0, dtype=torch.int64)
     return Statistics(target, names, (view,) * views, words, ledger, classes)
 
 
-def relabelled(statistics: Statistics, sources: Sequence[Sequence[int]]) -> Statistics:
-    """A label for each of `sources`, made of the old labels that it names. What none names is dropped."""
+def with_moments(view: View, moments: Moments, names: Names) -> View:
+    return replace(view, moments=moments, drawn=fit_drawn(moments, names))
+
+
+def relabelled(statistics: Statistics, sources: Sequence[Sequence[int]], names: Names | None = None) -> Statistics:
+    """A label for each of `sources`, made of the old labels that it names. What none names is dropped.
+
+    Without new `names`, a label keeps that of its first source.
+    """
     target, old = statistics.target, statistics.classes
     groups = [*sources, *([group] for group in range(old, len(statistics.counts)))]
-    views = tuple(
-        View(regrouped(view.moments, groups), regrouped_blend(view.blend, target, sources), view.usual)
-        for view in statistics.views
-    )
-    directions = pad(statistics.names.directions, (0, 0, 0, 1))[[each[0] if each else -1 for each in sources]]
+    if names is None:
+        names = Names(statistics.names.origin, statistics.names.directions[[each[0] for each in sources]])
+    blends = (replace(view, blend=regrouped_blend(view.blend, target, sources)) for view in statistics.views)
+    views = tuple(with_moments(view, regrouped(view.moments, groups), names) for view in blends)
     return replace(
         statistics,
-        names=Names(statistics.names.origin, directions),
+        names=names,
         views=views,
         tokens=statistics.tokens and regrouped_tokens(statistics.tokens, groups, len(sources)),
         ledger=renumbered(statistics.ledger, sources, old, keep_unlabelled=len(groups) > len(sources)),
@@ -100,11 +110,12 @@ def statistics_of(tensors: Mapping[str, Tensor], target: Target) -> Statistics:
     own = {name.removeprefix(PREFIX): tensor.cpu() for name, tensor in tensors.items() if name.startswith(PREFIX)}
 
     def record(kind: type, name: str) -> Any:
-        parts = {each.name: own[f"{name}.{each.name}"] for each in fields(kind)}
-        return kind(**{part: tensor.float() if part in _HALVED else tensor for part, tensor in parts.items()})
+        stored = {each.name: own[f"{name}.{each.name}"] for each in fields(kind)}
+        return kind(**{part: tensor.float() if part in _HALVED else tensor for part, tensor in stored.items()})
 
+    parts = {"moments": Moments, "drawn": Head, "blend": Blend, "usual": Usual}
     views = tuple(
-        View(record(Moments, f"{name}.moments"), record(Blend, f"{name}.blend"), record(Usual, f"{name}.usual"))
+        View(*(record(kind, f"{name}.{part}") for part, kind in parts.items()))
         for name in _VIEWS
         if f"{name}.usual.rows" in own
     )

@@ -31,7 +31,7 @@ def scorer_of(statistics: Statistics) -> Scorer:
     view = statistics.views[-1]
     return Scorer(
         statistics,
-        fit_discriminant(view.moments, statistics.names),
+        fit_discriminant(view.moments, statistics.names, view.drawn),
         thresholds(view.blend, statistics.target, statistics.counts),
     )
 
