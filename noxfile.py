@@ -54,10 +54,10 @@ def benchmarks(session: nox.Session) -> None:
 
 @nox.session
 def accuracy(session: nox.Session) -> None:
-    """The tables of users' data and of updates. CTC_DATA_DIR must hold the data sets."""
+    """The tables of users' data, updates and backbones. CTC_DATA_DIR must hold the data sets."""
     install(session, "bench")
-    session.run("python", "-m", "benchmarks.accuracy")
-    session.run("python", "-m", "benchmarks.updates")
+    for name in ("accuracy", "updates", "backbones"):
+        session.run("python", "-m", f"benchmarks.{name}")
 
 
 @nox.session(venv_backend="none")
