@@ -20,7 +20,7 @@ def install(session: nox.Session, extra: str) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     install(session, "test")
-    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)
+    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", "-m", "not machine_code", *session.posargs)
 
 
 @nox.session

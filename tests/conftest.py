@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from functools import cache
@@ -39,6 +40,11 @@ def data_dir():
     if not folder:
         pytest.skip("CTC_DATA_DIR is not set")
     return Path(folder)
+
+
+def pytest_collection_finish():
+    """torch and transformers are millions of objects, which every full collection would walk again."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

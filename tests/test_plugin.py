@@ -125,6 +125,7 @@ def test_an_adapter_that_is_installed_later_leaves_a_stored_model_as_it_was(chec
     assert read_manifest(tmp_path).plugins == {}
 
 
+@pytest.mark.slow
 @pytest.mark.unchecked
 @pytest.mark.usefixtures("installed")
 def test_a_plug_in_runs_in_a_sweep_here_and_on_ray(capsys, checkpoint, site, tmp_path):

@@ -9,7 +9,7 @@ from tests.command import invoke
 from tests.tiny import TOPICS, distinct_rows, write_csv
 
 RIGHT = [(f"- {text}", label) for text, label in distinct_rows(TOPICS, 25)]
-SWAPPED = {3: "sky", 30: "fruit", 61: "tools", 90: "pets"}
+SWAPPED = {3: "sky", 30: "fruit", 61: "tools", 93: "pets"}
 NOISY = [(text, SWAPPED.get(index, label)) for index, (text, label) in enumerate(RIGHT)]
 
 
@@ -29,7 +29,7 @@ def test_a_learned_row_does_not_vouch_for_itself(noisy):
 
 def test_a_few_rows_are_judged_by_what_the_model_has_of_the_others(noisy):
     first = {3 * each.index: each.suggested for each in ctc.review(noisy, NOISY[::3])[:8]}
-    assert [first.get(index) for index in (3, 30, 90)] == [("fruit",), ("tools",), ("sky",)]
+    assert [first.get(index) for index in (3, 30, 93)] == [("fruit",), ("tools",), ("sky",)]
 
 
 def test_a_column_of_other_labels_does_not_make_a_file_labelled(noisy):

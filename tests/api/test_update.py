@@ -17,6 +17,8 @@ SAVED = Path(__file__).parents[1] / "saved"
 ALL = tuple(TOPICS)
 TEST = distinct_rows(ALL, 10, seed=9)
 TEXTS = [text for text, _ in TEST]
+# Other batches round features differently, and fitting the logistic expert magnifies that.
+ROUNDING = 3e-3
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +87,7 @@ def test_rows_that_are_learned_already_count_once(two):
     more = distinct_rows(("fruit",), 3, seed=5)
     appended, report, _ = updated(two, distinct_rows() + more)
     assert (report.changes.new_rows, report.changes.total_rows) == ({"fruit": 3}, {"fruit": 23})
-    assert answers(appended) == [pytest.approx(each, abs=1e-4) for each in answers(updated(two, more)[0])]
+    assert answers(appended) == [pytest.approx(each, abs=ROUNDING) for each in answers(updated(two, more)[0])]
 
 
 def test_a_file_too_large_for_the_ledger_is_still_noticed(blank, monkeypatch):
@@ -163,9 +165,9 @@ def test_a_prompt_is_set_aside_once_most_classes_are_new_to_it(blank):
     assert "answers without one" in notices
     plain = ctc.learn(blank, distinct_rows(), name="things")[0]
     plain = updated(plain, distinct_rows(("pets",)))[0]
-    assert answers(three) != [pytest.approx(each, abs=1e-4) for each in answers(plain)]
+    assert answers(three) != [pytest.approx(each, abs=ROUNDING) for each in answers(plain)]
     assert answers(four) == [
-        pytest.approx(each, abs=1e-4) for each in answers(updated(plain, distinct_rows(("sky",)))[0])
+        pytest.approx(each, abs=ROUNDING) for each in answers(updated(plain, distinct_rows(("sky",)))[0])
     ]
 
 

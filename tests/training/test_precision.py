@@ -88,7 +88,11 @@ def test_the_compiled_step_equals_the_eager_one(checkpoint, device):
 @pytest.mark.unchecked
 @pytest.mark.parametrize(
     ("family", "settings"),
-    [("roberta", {"prompted_layers": 2}), ("deberta-v2", {"recipe": "paper"}), ("distilbert", {})],
+    [
+        ("roberta", {"prompted_layers": 2}),
+        pytest.param("deberta-v2", {"recipe": "paper"}, marks=pytest.mark.slow),
+        pytest.param("distilbert", {}, marks=pytest.mark.slow),
+    ],
 )
 def test_adapters_trace_as_one_graph(shallow, graphs, family, settings):
     assert_compiled_equals_eager(shallow(family), **settings)
@@ -96,7 +100,7 @@ def test_adapters_trace_as_one_graph(shallow, graphs, family, settings):
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize(("method", "most"), [("infocomp", 6), ("progprompt", 4)])
+@pytest.mark.parametrize(("method", "most"), [pytest.param("infocomp", 6, marks=pytest.mark.slow), ("progprompt", 4)])
 def test_fifteen_tasks_of_many_lengths_share_a_few_graphs(shallow, graphs, method, most):
     topics, fields = ("fruit", "tools", "pets", "sky"), ("left", "right")
     stream = [
@@ -133,6 +137,7 @@ def test_the_baselines_learn_under_a_loss_scaler(checkpoint, method, device):
     assert (predicted == torch.tensor(second.test.labels)).float().mean() >= 0.75
 
 
+@pytest.mark.slow
 @pytest.mark.unchecked
 def test_q_tunings_step_with_retention_traces_without_a_break(shallow, graphs):
     model = new_model(shallow(), compile=True, epochs=1, **small("q-tuning", shallow(), queue_capacity=1))
