@@ -34,7 +34,7 @@ class EpochFinished:
     stage: str
     # The mean training loss over each of a few equal parts of the epoch.
     losses: tuple[float, ...]
-    # On the validation rows, where epochs are chosen by them.
+    # On the validation rows, if epochs are chosen by them and this one was scored on them all.
     score: float | None
 
 

@@ -29,10 +29,11 @@ def located(name: str) -> str:
     return str(Path(name).resolve()) if Path(name).is_dir() else name
 
 
-Recipe = Literal["fast", "paper"]
+Recipe = Literal["fast", "paper", "authors"]
 PromptKind = Literal["input", "layer"]
-Readout = Literal["cls", "mask", "mean"]
-HeadKind = Literal["fitted", "random"]
+Placement = Literal["front", "end"]
+Readout = Literal["cls", "mask", "mean", "prompt"]
+HeadKind = Literal["fitted", "random", "two-layer"]
 Decay = Literal["linear", "none"]
 Keep = Literal["best", "last"]
 Exact = Literal["fp32", "bf16", "fp16"]
@@ -74,6 +75,7 @@ class Settings:
 
     prompts: PromptKind | None = None
     prompted_layers: Count | None = None
+    layout: Placement | None = None
     readout: Readout | None = None
     max_length: Count = 256
 
@@ -84,7 +86,11 @@ class Settings:
     rate: Rate | None = None
     head_rate: Rate | None = None
     decay: Decay | None = None
+    warm_up: Amount | None = None
+    dropout: bool | None = None
     keep: Keep | None = None
+    validate_every: Count | None = None
+    validation_curve: bool | None = None
 
     # Whether a task answers from class statistics, which can be updated, and whether those include token weights.
     updatable: bool | None = None

@@ -26,7 +26,9 @@ Backbone = Annotated[
     str | None,
     _training("A Hub name or a folder. Default: BERT-base; for learn and increments, MiniLM.", "NAME_OR_DIR"),
 ]
-Recipe = Annotated[str | None, _training("fast (default), or paper for the paper's own protocol.", "NAME")]
+Recipe = Annotated[
+    str | None, _training("fast (default), paper, or authors: the paper's protocol in ProgPrompt's form.", "NAME")
+]
 Shots = Annotated[int | None, _training("Training examples a class.", "N")]
 Epochs = Annotated[int | None, _training("Default: by method, recipe and amount of data.", "N")]
 MaxLength = Annotated[int | None, _training("Cut texts at this many tokens. Default: 256.", "N")]

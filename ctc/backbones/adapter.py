@@ -47,3 +47,5 @@ class Adapter:
     # What `layer` gives after this many layers, made fit to read, as `last_layer`'s results already are.
     # Only a family whose layers do not end in a norm needs it.
     normalised: Callable[[Module, int, Packed], Packed] = _as_they_are
+    # What `embed` adds to a word's embedding at these positions in the first segment. None if that is not its way.
+    place: Callable[[Module, Ids], Packed] | None = None

@@ -22,7 +22,11 @@ def embed_roberta(module: Module, ids: Ids, segments: Ids, positions: Ids) -> Pa
 
 
 def embed_prompt(module: Module, rows: Float[Tensor, "rows dim"]) -> Float[Tensor, "rows dim"]:
-    return module.embeddings.LayerNorm(rows)
+    return module.embeddings.dropout(module.embeddings.LayerNorm(rows))
+
+
+def place(module: Module, positions: Ids) -> Packed:
+    return module.embeddings.position_embeddings(positions) + module.embeddings.token_type_embeddings.weight[0]
 
 
 def after_attention(block: Module, context: Packed, hidden: Packed) -> Packed:
@@ -65,10 +69,12 @@ BERT = Adapter(
     embed_prompt=embed_prompt,
     layer=layer,
     last_layer=last_layer,
+    place=place,
 )
 ROBERTA = replace(
     BERT,
     name="roberta",
     window=lambda config: config.max_position_embeddings - config.pad_token_id - 1,
     embed=embed_roberta,
+    place=lambda module, positions: place(module, positions + module.config.pad_token_id + 1),
 )

@@ -49,4 +49,5 @@ DISTILBERT = replace(
     layer=layer,
     last_layer=last_layer,
     attention_output="transformer.layer.{}.attention.out_lin",
+    place=lambda module, positions: module.embeddings.position_embeddings(positions),
 )

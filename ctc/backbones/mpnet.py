@@ -55,6 +55,8 @@ def last_layer(
 MPNET = replace(
     BERT,
     name="mpnet",
+    # Its attention goes by the tokens' order too.
+    place=None,
     window=lambda config: config.max_position_embeddings - _FIRST_POSITION,
     embed=embed,
     layer=layer,

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ctc.backbones.adapter import Packed
-from ctc.backbones.layout import Layout, Shapes, lay_out, send
+from ctc.backbones.layout import Layout, Shapes, lay_out, send, unpack
 from ctc.data.task import Row, Task
 from ctc.data.templates import sequence
 from ctc.encoder.network import Network
@@ -131,6 +131,15 @@ def draw_batch(
     if shapes == "static":
         states = pad(states, (0, 0, 0, len(layout.cells) - len(states)))
     return Batch(states, layout, _overlaps(corpus, texts), corpus.views)
+
+
+def word_embeddings(
+    network: Network, corpus: Corpus, rows: Indices
+) -> tuple[Float[Tensor, "texts width embedding"], Bool[Tensor, "texts width"]]:
+    """The embeddings of the rows' tokens, padded, and which cells are tokens."""
+    texts, table = _texts(corpus, rows), network.backbone.encoder.get_input_embeddings()
+    layout = lay_out(corpus.lengths[texts], corpus.readouts[texts], network.runtime.device)
+    return unpack(table(corpus.tokens[0, _token_indices(corpus, texts)]), layout), layout.filled
 
 
 def _texts(corpus: Corpus, rows: Indices) -> Int[np.ndarray, " texts"]:

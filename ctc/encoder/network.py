@@ -1,6 +1,6 @@
 """The frozen encoder as one function: a batch and a prompt in, a vector for each text out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 from ctc.backbones.adapter import Packed
 from ctc.backbones.layout import Layout, unpack
 from ctc.backbones.loading import Backbone
+from ctc.backbones.substitution import substituted
 from ctc.encoder.runtime import Runtime, autocast
 from ctc.spec import PromptKind, Readout
 
@@ -32,8 +33,14 @@ class Network:
 
 
 def added_tokens(network: Network, prompt: Prompt | None) -> int:
-    """How many tokens the prompt adds to each text."""
-    return prompt.shape[2] if prompt is not None and network.prompts == "input" else 0
+    """How many tokens the prompt adds to each text. One whose first vector is read puts that in place of [CLS]."""
+    length = prompt.shape[2] if prompt is not None and network.prompts == "input" else 0
+    return max(length - (network.readout == "prompt"), 0)
+
+
+def with_dropout(network: Network) -> Network:
+    encoder = substituted(network.backbone.encoder, {}, {}, dropout=True)
+    return replace(network, backbone=replace(network.backbone, encoder=encoder))
 
 
 def readout_width(network: Network) -> int:
@@ -42,7 +49,7 @@ def readout_width(network: Network) -> int:
 
 def is_bare_cls(network: Network) -> bool:
     """Whether the read-out is the paper's: a first token that was not trained to stand for its text."""
-    return network.readout == "cls" and network.backbone.checkpoint.sentence.pooling != "cls"
+    return network.readout in ("cls", "prompt") and network.backbone.checkpoint.sentence.pooling != network.readout
 
 
 def read(
@@ -60,9 +67,8 @@ def _pooled(
     by_layer: list[Tensor | None] = [None] * (network.depth - network.split)
     hidden = states
     with autocast(network.runtime):
-        if added_tokens(network, prompt) and prompt is not None:
-            rows = adapter.embed_prompt(encoder, prompt[0, 0])
-            hidden = torch.cat([rows, states]).index_select(0, layout.sources)
+        if prompt is not None and prompt.shape[2] and network.prompts == "input":
+            hidden = _prompted(network, adapter.embed_prompt(encoder, prompt[0, 0]), states, layout)
         elif prompt is not None and prompt.shape[2]:
             by_layer = [*prompt.unbind()]
         for index, layer_prompt in enumerate(by_layer[:-1], start=network.split):
@@ -71,7 +77,17 @@ def _pooled(
             hidden = adapter.layer(encoder, network.depth - 1, hidden, layout, by_layer[-1])
             return _mean(adapter.normalised(encoder, network.depth, hidden), layout).float()
         readouts, below = adapter.last_layer(encoder, hidden, layout, by_layer[-1])
-        return (readouts if network.readout == "cls" else torch.cat([readouts, _mean(below, layout)], dim=1)).float()
+        return (torch.cat([readouts, _mean(below, layout)], dim=1) if network.readout == "mask" else readouts).float()
+
+
+def _prompted(
+    network: Network, rows: Float[Tensor, "length below"], states: Float[Tensor, "text_tokens below"], layout: Layout
+) -> Float[Tensor, "tokens below"]:
+    """The texts' tokens with the input prompt's among them."""
+    if network.readout != "prompt":
+        return torch.cat([rows, states]).index_select(0, layout.sources)
+    sources = layout.sources.index_fill(0, layout.readouts, -1) + 1
+    return torch.cat([rows, states]).index_select(0, sources)
 
 
 def _mean(hidden: Packed, layout: Layout) -> Float[Tensor, "batch dim"]:

@@ -19,7 +19,11 @@ def _forms(setting: str, pattern: str, built_in: Mapping[str, Loss]) -> Registry
 LOSSES: Mapping[str, Registry[Loss]] = MappingProxyType(
     {
         "loss": _forms("loss", r"(?![ps]_info\.)(.+)", {"cross-entropy": task.cross_entropy}),
-        "p_info": _forms("p_info", r"p_info\.(.+)", {"cosine": p_info.cosine, "printed": p_info.printed}),
+        "p_info": _forms(
+            "p_info",
+            r"p_info\.(.+)",
+            {"cosine": p_info.cosine, "printed": p_info.printed, "classes": p_info.classes, "infonce": p_info.infonce},
+        ),
         "s_info": _forms("s_info", r"s_info\.(.+)", {"cosine": s_info.cosine, "printed": s_info.printed}),
     }
 )

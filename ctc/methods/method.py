@@ -8,7 +8,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ctc.backbones.loading import Checkpoint
+from ctc.core.validation import field_names
 from ctc.prompts.bank import Bank
+from ctc.spec import Settings
 from ctc.state import State, Tensors
 from ctc.training.context import EvaluationContext, Schedule, TrainingContext
 from ctc.training.loop import Objective
@@ -81,7 +83,7 @@ class FullModelMethod(Method):
     """The encoder's weights change. These are class-incremental unless they are told the task."""
 
     task_known = (False, True)
-    refuses = ("prompts", "prompted_layers", "readout", "head", "compile")
+    refuses = ("prompts", "prompted_layers", "layout", "readout", "head", "dropout", "validation_curve", "compile")
 
     # The authors', in place of the recipe's.
     schedule: Schedule
@@ -102,5 +104,5 @@ def is_gradient_free(method: Method) -> bool:
 
 def ignored_settings(method: Method) -> tuple[str, ...]:
     """Settings that have no effect on the method, and that only warn, since released programs may pass them."""
-    training = ("head", "loss", "epochs", "batch_size", "rate", "head_rate", "decay", "keep", "compile")
-    return training if is_gradient_free(method) else ()
+    schedule = (name for name in field_names(Schedule) if name in field_names(Settings))
+    return (*schedule, "loss", "compile") if is_gradient_free(method) else ()

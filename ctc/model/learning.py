@@ -46,7 +46,7 @@ def training_context(model: Model, splits: Splits, notify: Listener = ignore) ->
         left = network.runtime.cache_bytes - cache_bytes(train.corpus)
         wanted = splits.validation and (plan.updatable or task.multi_label or not is_gradient_free(plan.method))
         validation = labelled(splits.validation, left) if wanted else None
-    steps = schedule(plan, len(splits.train), int(train.corpus.lengths.sum()))
+    steps = schedule(plan, len(splits.train), int(train.corpus.lengths.sum()), first_task=not model.state.tasks)
     loss = binary_cross_entropy if task.multi_label else plan.loss
     return TrainingContext(network, task, train, validation, steps, loss, plan.seed, plan.task_known, length, notify)
 

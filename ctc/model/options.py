@@ -24,7 +24,8 @@ def method_and_options(settings: Settings) -> tuple[Method, Any]:
         if owners := [other for other, entry in METHODS.sorted_out()[0].items() if name in field_names(entry.options)]:
             raise CtcError(f"Setting '{name}' belongs to {', '.join(owners)}, not {settings.method}. Remove it.")
         raise unknown("setting", name, [*own, *field_names(settings)])
-    options: Any = parse(method.options, {**method.recipes.get(settings.recipe, {}), **settings.options})
+    usual = method.recipes.get(settings.recipe, method.recipes.get(RECIPES[settings.recipe].options_of, {}))
+    options: Any = parse(method.options, {**usual, **settings.options})
     for name in asked_for(settings, method.refuses):
         raise CtcError(f"Setting '{name}' does not apply to {settings.method}. Remove it.")
     if settings.task_known not in (None, *method.task_known):
@@ -75,7 +76,8 @@ def task_known(settings: Settings, method: Method) -> bool:
 
 def asked_for(settings: Settings, names: tuple[str, ...]) -> list[str]:
     """Those of `names` that ask for something. --no-compile does not."""
-    return [name for name in names if getattr(settings, name) not in (None, False, getattr(Settings, name))]
+    given = (name for name in names if getattr(settings, name) not in (None, getattr(Settings, name)))
+    return [name for name in given if name != "compile" or settings.compile]
 
 
 def sizes(settings: Settings) -> Sizes:

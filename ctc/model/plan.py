@@ -72,6 +72,7 @@ def resolve(settings: Settings, opener: Open = open_checkpoint) -> Plan:
     readouts: tuple[Readout, Readout] = ("cls", "cls")
     if isinstance(method, PromptMethod):
         prompts, readouts = _prompts(settings, recipe, checkpoint), _readouts(settings, recipe, checkpoint)
+        _require_form(settings, recipe, checkpoint, prompts, readouts[0])
         if not checkpoint.adapter.takes_layer_prompts:
             how = f"the {checkpoint.adapter.name} adapter: input prompts, padded batches, no cache"
             caveats.append(Notice(f"{checkpoint.config.model_type} runs through {how}."))
@@ -91,7 +92,7 @@ def resolve(settings: Settings, opener: Open = open_checkpoint) -> Plan:
         task_known=task_known(settings, method),
         sizes=sizes(settings),
         max_length=_max_length(settings, checkpoint),
-        overrides={name: value for name in field_names(Schedule) if (value := getattr(settings, name, None))},
+        overrides={n: value for n in field_names(Schedule) if (value := getattr(settings, n, None)) is not None},
         updatable=is_updatable(settings, method, options),
         token_weights=settings.token_weights,
         checkpoint=checkpoint,
@@ -120,9 +121,9 @@ def recorded(settings: Spec, plan: Plan) -> Spec:
     return replace(settings, prompts=plan.prompts, prompted_layers=layers, readout=readout)
 
 
-def schedule(plan: Plan, rows: int, tokens: int) -> Schedule:
+def schedule(plan: Plan, rows: int, tokens: int, *, first_task: bool = True) -> Schedule:
     """How to train on this much data: as the recipe or the method's authors would, but for what the user has set."""
-    work = Workload(rows, tokens, plan.sizes.shots)
+    work = Workload(rows, tokens, plan.sizes.shots, first_task)
     if not isinstance(plan.method, FullModelMethod):
         return replace(plan.recipe.prompt_schedule(work, plan.prompts), **plan.overrides)
     authors = replace(plan.method.schedule, **plan.overrides)
@@ -169,7 +170,7 @@ def _settled(checkpoint: Checkpoint, settings: Settings, method: Method | None) 
 
     `method` is the one whose backbone it is. A stored model's checkpoint is settled already, by its pin.
     """
-    if checkpoint.settled or settings.recipe == "paper":
+    if checkpoint.settled or not RECIPES[settings.recipe].follows_encoder:
         return replace(checkpoint, settled=checkpoint.sentence), []
     own, unmet = read_sentence(checkpoint.name, checkpoint.revision, checkpoint.config, checkpoint.tokenizer)
     if isinstance(method, FullModelMethod):
@@ -210,6 +211,21 @@ def _readouts(settings: Settings, recipe: Recipe, checkpoint: Checkpoint) -> tup
     if plain == "mask":
         raise CtcError(f"Backbone '{checkpoint.name}' has no mask token. Use --set readout=mean.")
     return plain, plain
+
+
+def _require_form(
+    settings: Settings, recipe: Recipe, checkpoint: Checkpoint, prompts: PromptKind, readout: Readout
+) -> None:
+    """Raise `CtcError` unless the prompts can stand, and be read, where the settings put them."""
+    layout = settings.layout or recipe.prompt_schedule(Workload(1, 1, 0, first_task=True), prompts).layout
+    if prompts == "layer" and (layout == "end" or readout == "prompt"):
+        name, value, other = ("layout", layout, "front") if layout == "end" else ("readout", readout, "cls")
+        raise CtcError(f"{name}={value} is for input prompts. Add --set prompts=input, or --set {name}={other}.")
+    if layout == "end" and checkpoint.adapter.place is None:
+        raise CtcError(
+            f"layout=end gives prompts positions of their own, which ctc cannot do for {checkpoint.config.model_type}. "
+            "Add --set layout=front, or use a BERT or RoBERTa."
+        )
 
 
 def _plugins(settings: Settings, options: Any, checkpoints: list[Checkpoint]) -> Plugins:

@@ -1,8 +1,8 @@
-"""The two recipes. Each is a record of the defaults behind the settings that a user leaves out."""
+"""The recipes. Each is a record of the defaults behind the settings that a user leaves out."""
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 from ctc.spec import PromptKind, Readout
@@ -12,6 +12,8 @@ from ctc.training.loop import WARM_UP_SHARE
 PAPER_VALIDATION_SHOTS = 500
 # Up to this many rows a class, the paper trains this many epochs.
 PAPER_EPOCHS = ((20, 300), (200, 150), (1000, 40))
+# Progressive Prompts' code warms up once for the whole sequence.
+AUTHORS_WARM_UP = 1000
 FAST_VALIDATION_SHOTS = 50
 # Epochs are dropped, down to one, so that a task trains on about this many tokens.
 FAST_TOKENS = 230_000
@@ -22,12 +24,13 @@ FAST_MOST_EPOCHS = 20
 
 @dataclass(frozen=True)
 class Workload:
-    """How much there is to train on. A schedule depends on this, and never on which task it is."""
+    """How much there is to train on. A schedule depends on this, and never on what the task is."""
 
     rows: int
     tokens: int
     # Rows a class, or 0 if they were not drawn by class.
     shots: int
+    first_task: bool
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class Recipe:
     warm_up_share: float
     # Whether `learn` keeps class statistics.
     updatable: bool
+    # Whether a sentence encoder is read as its own configuration asks.
+    follows_encoder: bool
+    # The recipe under whose name methods list their options' defaults.
+    options_of: str
 
 
 def _paper_epochs(work: Workload, otherwise: int) -> int:
@@ -52,6 +59,18 @@ def _paper_epochs(work: Workload, otherwise: int) -> int:
 
 def _paper_schedule(work: Workload, prompts: PromptKind) -> Schedule:
     return Schedule("random", _paper_epochs(work, 40), 8, rate=1e-4, head_rate=1e-4, decay="none", keep="best")
+
+
+def _authors_schedule(work: Workload, prompts: PromptKind) -> Schedule:
+    return replace(
+        _paper_schedule(work, prompts),
+        head="two-layer",
+        warm_up=AUTHORS_WARM_UP if work.first_task else 0,
+        weight_decay=0.01,
+        layout="end" if prompts == "input" else "front",
+        dropout=True,
+        validation_curve=False,
+    )
 
 
 def _fast_schedule(work: Workload, prompts: PromptKind) -> Schedule:
@@ -74,6 +93,8 @@ FAST = Recipe(
     authors_epochs=_fast_epochs,
     warm_up_share=WARM_UP_SHARE,
     updatable=True,
+    follows_encoder=True,
+    options_of="fast",
 )
 PAPER = Recipe(
     prompts="input",
@@ -84,5 +105,9 @@ PAPER = Recipe(
     authors_epochs=lambda work, authors: _paper_epochs(work, authors.epochs),
     warm_up_share=math.inf,
     updatable=False,
+    follows_encoder=False,
+    options_of="paper",
 )
-RECIPES: Mapping[str, Recipe] = MappingProxyType({"fast": FAST, "paper": PAPER})
+# The paper's protocol, in the form of the code that it builds on: that of Progressive Prompts.
+AUTHORS = replace(PAPER, readout="prompt", readout_without_word_head="prompt", prompt_schedule=_authors_schedule)
+RECIPES: Mapping[str, Recipe] = MappingProxyType({"fast": FAST, "paper": PAPER, "authors": AUTHORS})

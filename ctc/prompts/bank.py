@@ -14,6 +14,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from ctc.backbones.layout import lay_out
+from ctc.data.templates import frame
 from ctc.encoder.network import Network, Prompt
 from ctc.state import LearnedTask, State, Tensors
 from ctc.training.context import TrainingContext, generator
@@ -50,13 +51,33 @@ def new_prompt(network: Network, length: int, *, generator: torch.Generator) -> 
     return torch.stack([keys, torch.zeros_like(keys)], dim=1)
 
 
+def fresh_prompt(context: TrainingContext, length: int, purpose: str, *, behind: int = 0) -> Prompt:
+    """A new prompt as the read-out and the layout need it. `behind` prompt tokens already count on from the text.
+
+    Where positions are absolute, a token stands wherever its position says. So the layout is all in how a prompt
+    starts: its first token at position 0, and the others past the longest text.
+    """
+    network, checkpoint = context.network, context.network.backbone.checkpoint
+    prompt = new_prompt(network, length, generator=generator(context, purpose))
+    if network.readout == "prompt" and length:
+        prompt[0, 0, 0] = network.backbone.encoder.get_input_embeddings().weight[frame(checkpoint.tokenizer)[0][0]]
+    if context.schedule.layout == "front" or not checkpoint.adapter.place:
+        return prompt
+    positions = torch.arange(length, device=prompt.device) + context.max_length + behind - 1
+    positions[:1] = 0
+    return prompt + checkpoint.adapter.place(network.backbone.encoder, positions)
+
+
 def start_parts(bank: Bank, context: TrainingContext, state: State) -> Tensors:
     """Each part as a new task begins with it: shared, copied from its donor, or fresh."""
 
     def usual(part: Part) -> Prompt:
         if part.name in state.shared:
             return state.shared[part.name]
-        return new_prompt(context.network, part.length, generator=generator(context, part.stream or part.name))
+        # The bank lists the newest part first, and positions count from the oldest.
+        older = [*bank][[*bank].index(part) :]
+        behind = sum(max(p.length - 1, 0) * _copies(p, len(state.tasks)) for p in older) - max(part.length - 1, 0)
+        return fresh_prompt(context, part.length, part.stream or part.name, behind=behind)
 
     parts = {part.name: usual(part) for part in bank}
     whole = joiner(bank, state.tasks)(parts)
@@ -84,11 +105,15 @@ def stored_prompt(bank: Bank, state: State, index: int) -> Prompt | None:
 
 def joined_length(bank: Bank, index: int) -> int:
     """The length of task `index`'s prompt, known before anything is trained."""
-    return sum(part.length * (index + 1 if part.scope == "progressive" else 1) for part in bank)
+    return sum(part.length * _copies(part, index) for part in bank)
 
 
 def stack(*prompts: Float[Tensor, "layers parts _length embedding"]) -> Prompt:
     return torch.cat(prompts, dim=2)
+
+
+def _copies(part: Part, index: int) -> int:
+    return index + 1 if part.scope == "progressive" else 1
 
 
 def _join(names: Sequence[str], frozen: Mapping[str, Tensor], tensors: Tensors) -> Prompt:

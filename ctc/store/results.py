@@ -30,7 +30,7 @@ class TaskReport:
     seconds: float
     # All tensors of the model, once it had this task. None in results of format 1.
     stored_bytes: int | None = None
-    # The training loss at even steps, and the validation score after each epoch if epochs were chosen by it.
+    # The training loss at even steps, and each epoch's validation score that was taken in full.
     losses: tuple[float, ...] = ()
     validation_scores: tuple[float, ...] = ()
     # The digest sees labels only as numbers. Empty in results of formats 1 and 2.

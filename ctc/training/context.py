@@ -16,7 +16,7 @@ from ctc.encoder.network import Network
 from ctc.events import Listener
 from ctc.heads.fitting import AnyLabels
 from ctc.losses import Loss
-from ctc.spec import Decay, HeadKind, Keep
+from ctc.spec import Decay, HeadKind, Keep, Placement
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,12 @@ class Schedule:
     # Steps over which the rate rises, where it does not decay.
     warm_up: int = 0
     weight_decay: float = 0.0
+    # These two are for prompt methods: where fresh input prompts stand, and whether the frozen layers drop out.
+    layout: Placement = "front"
+    dropout: bool = False
+    # Epochs between validations, and whether each scores all rows, though some may show that it is not the best.
+    validate_every: int = 1
+    validation_curve: bool = True
 
 
 @dataclass(frozen=True)

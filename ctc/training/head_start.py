@@ -1,6 +1,6 @@
 """The head that training starts from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -8,8 +8,10 @@ import torch
 from ctc.encoder.features import corpus_features
 from ctc.encoder.network import Prompt, readout_width
 from ctc.heads.fitting import AnyLabels, Features, Prior, fit_heads, multi_label_guide
+from ctc.heads.hidden import random_hidden_layer
 from ctc.heads.label_words import label_directions
 from ctc.heads.linear import Head, Standardiser, fit_standardiser, logits, random_head, scaled, softening, standardise
+from ctc.state import Tensors
 from ctc.training.context import TrainingContext, generator, stream
 
 # A head that is sure of its training rows leaves the prompts no gradient. So it is softened
@@ -33,6 +35,8 @@ class HeadStart:
     # Its cross-validated accuracy, from 0 to 1, and the mean deviation of a training row's logits.
     accuracy: float = 0.0
     spread: float = 0.0
+    # The layer below a two-layer head. Its standardiser changes nothing.
+    hidden: Tensors = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,10 @@ def starting_head(context: TrainingContext, prompt: Prompt) -> HeadStart:
     device = context.network.runtime.device
     width = readout_width(context.network) + context.train.corpus.overlap.shape[1]
     unchanged = Standardiser(torch.zeros(width, device=device), torch.ones(width, device=device))
-    return HeadStart(
-        unchanged, random_head(len(context.task.labels), width, device, generator=generator(context, "head"))
-    )
+    head = random_head(len(context.task.labels), width, device, generator=generator(context, "head"))
+    if context.schedule.head == "random":
+        return HeadStart(unchanged, head)
+    return HeadStart(unchanged, head, hidden=random_hidden_layer(width, device, generator=generator(context, "hidden")))
 
 
 def fitting_sample(context: TrainingContext, prompt: Prompt | None, size: int, stage: str) -> Sample:

@@ -23,6 +23,7 @@ from ctc.training.context import Schedule, TrainingContext, stream
 from ctc.training.paths import records_graphs
 from ctc.training.recording import cuda_recorder
 from ctc.training.replaying import Graphs, release, run
+from ctc.training.validating import Margins, challenge
 
 WARM_UP_SHARE = 0.1
 # A task's learning curve has about this many points, or one an epoch if that is more.
@@ -66,6 +67,8 @@ class Objective:
     prepare: Callable[[Tensors, Any], Tensors] | None = None
     # From the tensors, their gradients and the batch's number, the gradients that the optimiser is to follow.
     transform_gradients: Callable[[Tensors, Tensors, int], Tensors] | None = None
+    # The logits behind `validate`, for some of its rows. With them, an epoch that cannot be the best is left early.
+    validation_logits: Callable[[Tensors, Indices], Tensor] | None = None
 
 
 @dataclass(frozen=True)
@@ -161,20 +164,48 @@ def minimise(context: TrainingContext, objective: Objective) -> Tensors:
     trainer = start_training(objective, runtime, schedule.weight_decay, context.notify)
     order = stream(context, "order")
     best, best_score = objective.start, -math.inf
+    margins = torch.zeros(len(context.validation.labels) if context.validation else 0)
     if (shortfall := validation_shortfall(context)) and objective.stage == TRAINING:
         unused = f"the validation rows neither choose an epoch nor calibrate, as {shortfall}"
         context.notify(Notice(f"{context.task.name}: {unused}. More rows would mend that."))
+    _notice_slow_validation(context, objective)
     with _seeded_dropout(context, objective.stage), _freeing_graphs(trainer):
         for epoch in range(schedule.epochs):
             losses = _epoch(context, trainer, order.permutation(objective.rows or len(context.train.corpus)), epoch)
             latest = {name: tensor.detach().clone() for name, tensor in trainer.tensors.items()}
             _require_finite(context, epoch, [losses, *latest.values()])
-            score = objective.validate(latest) if objective.validate else None
+            due = (schedule.epochs - 1 - epoch) % schedule.validate_every == 0
+            score, margins = _validated(context, objective, latest, margins, best_score) if due else (None, margins)
             parts = losses.cpu().tensor_split(min(len(losses), math.ceil(CURVE_POINTS / schedule.epochs)))
             context.notify(EpochFinished(objective.stage, tuple(float(part.mean()) for part in parts), score))
-            if shortfall or (score or 0.0) >= best_score:
-                best, best_score = latest, score or 0.0
+            if shortfall or not objective.validate:
+                best = latest
+            elif score is not None and score >= best_score:
+                best, best_score = latest, score
     return best
+
+
+def _validated(
+    context: TrainingContext, objective: Objective, tensors: Tensors, margins: Margins, best: float
+) -> tuple[float | None, Margins]:
+    if not objective.validate:
+        return None, margins
+    if context.schedule.validation_curve or not objective.validation_logits:
+        return objective.validate(tensors), margins
+    return challenge(context, partial(objective.validation_logits, tensors), margins, best)
+
+
+def _notice_slow_validation(context: TrainingContext, objective: Objective) -> None:
+    schedule, held = context.schedule, len(context.validation.corpus) if context.validation else 0
+    thorough = objective.validation_logits and schedule.validation_curve and schedule.validate_every == 1
+    # A training row costs about two validation rows.
+    if thorough and schedule.epochs > 1 and held > 4 * len(context.train.corpus):
+        context.notify(
+            Notice(
+                f"{context.task.name}: validating {held:,} rows each epoch will take most of the time. "
+                "--set validation_curve=false keeps the same epoch sooner, and --set validate_every=N skips some."
+            )
+        )
 
 
 def _epoch(context: TrainingContext, trainer: Trainer, order: Indices, epoch: int) -> Tensor:

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -33,9 +34,10 @@ def reached(loss, *arguments):
     return [gradient is not None and bool(gradient.any()) for gradient in gradients]
 
 
-@pytest.mark.parametrize("loss", LOSSES["p_info"].values())
-def test_p_info_trains_the_head_w1_and_the_prompt(loss):
-    assert reached(loss, HEAD, W1, PROMPT) == [True, True, True]
+@pytest.mark.parametrize("form", LOSSES["p_info"])
+def test_p_info_trains_the_head_w1_and_the_prompt(form):
+    words = {"words": NOW[None], "filled": tensor([[True, True]])} if form == "infonce" else {}
+    assert reached(partial(find_loss("p_info", form), **words), HEAD, W1, PROMPT) == [True, True, True]
 
 
 @pytest.mark.parametrize("loss", LOSSES["s_info"].values())

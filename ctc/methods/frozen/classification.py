@@ -1,23 +1,23 @@
 """Train a prompt and a head to classify: the objective that every prompt method starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from jaxtyping import Float, Int
 from torch import Tensor
-from torch.nn.functional import linear
 
 from ctc.backbones.layout import send
 from ctc.encoder.corpus import Batch, Indices, draw_batch
 from ctc.encoder.features import batch_features, corpus_features
-from ctc.encoder.network import Network, added_tokens
-from ctc.heads.linear import Head, Standardiser, absorb, calibration, head_of, head_tensors, logits, scaled, standardise
+from ctc.encoder.network import Network, added_tokens, with_dropout
+from ctc.heads.hidden import head_logits, hidden_layer_of
+from ctc.heads.linear import Standardiser, absorb, calibration, head_of, head_tensors, logits, scaled, standardise
 from ctc.losses import Loss
 from ctc.prompts.bank import Join
 from ctc.state import Tensors
 from ctc.training.adequacy import validation_shortfall
-from ctc.training.context import Labelled, TrainingContext, keeps_best_epoch, stream, validation_score
+from ctc.training.context import TrainingContext, keeps_best_epoch, stream, validation_score
 from ctc.training.head_start import HeadStart, starting_head
 from ctc.training.loop import Objective, Term, minimise
 from ctc.training.paths import batch_shapes, is_own_loss, stays_on_device
@@ -57,20 +57,25 @@ def classification(context: TrainingContext, prompts: Tensors, join: Join) -> Cl
     """The task's loss over `prompts` and a new head. `join` makes the whole prompt from the tensors in training."""
     network, schedule = context.network, context.schedule
     start, added = starting_head(context, join(prompts)), added_tokens(network, join(prompts))
-    head = head_tensors(start.head)
-    loss = partial(_loss, network, join, context.loss, start.standardiser, context.train.labels)
-    recordable = stays_on_device(network) and is_own_loss(context.loss)
+    head, drops = {**head_tensors(start.head), **start.hidden}, schedule.dropout
+    training = with_dropout(network) if drops else network
+    # The layers below the prompts may be cached, so they never drop out.
+    drawing = context if network.split else replace(context, network=training)
+    loss = partial(_loss, training, join, context.loss, start.standardiser, context.train.labels, drops)
+    recordable = stays_on_device(network) and is_own_loss(context.loss) and not drops
+    validates = keeps_best_epoch(context)
     objective = Objective(
         start={**prompts, **head},
         rates=dict.fromkeys(prompts, schedule.rate) | dict.fromkeys(head, schedule.head_rate),
-        terms=(Term(lambda rows, number: draw(context, rows, added), loss, recordable),),
-        validate=partial(_score, context, join, start.standardiser) if keeps_best_epoch(context) else None,
+        terms=(Term(lambda rows, number: draw(drawing, rows, added), loss, recordable),),
+        validate=partial(_score, context, join, start.standardiser) if validates else None,
+        validation_logits=partial(_logits, context, join, start.standardiser) if validates else None,
     )
     return Classification(objective, join, start)
 
 
-def train_prompts(context: TrainingContext, problem: Classification) -> tuple[Tensors, Head]:
-    """The trained tensors, and their head for raw features, calibrated on the validation rows.
+def train_prompts(context: TrainingContext, problem: Classification) -> tuple[Tensors, Tensors]:
+    """The trained tensors, and those of their head for raw features, calibrated on the validation rows.
 
     If the fitted head does better there than what training made of it, training is undone.
     Validation rows that fall short do neither, and the training rows stand in for them.
@@ -78,15 +83,19 @@ def train_prompts(context: TrainingContext, problem: Classification) -> tuple[Te
     standardiser, fitted = problem.start.standardiser, problem.start.fitted
     trained = minimise(context, problem.objective)
     if context.validation is None:
-        return trained, absorb(head_of(trained), standardiser)
+        return trained, _finished_head(trained, standardiser, 1.0)
     candidates = [trained] if fitted is None else [trained, {**problem.objective.start, **head_tensors(fitted)}]
     if validation_shortfall(context):
         kept, factor = (trained, 1.0) if fitted is None else _by_training_rows(context, problem, *candidates)
-        return kept, scaled(absorb(head_of(kept), standardiser), factor)
-    scores = (_logits(context.network, context.validation, problem.join, standardiser, each) for each in candidates)
+        return kept, _finished_head(kept, standardiser, factor)
+    scores = (_logits(context, problem.join, standardiser, each) for each in candidates)
     verdicts = [calibration(each, context.validation.labels) for each in scores]
     best, (factor, _) = min(zip(candidates, verdicts, strict=True), key=lambda pair: pair[1][1])
-    return best, scaled(absorb(head_of(best), standardiser), factor)
+    return best, _finished_head(best, standardiser, factor)
+
+
+def _finished_head(tensors: Tensors, standardiser: Standardiser, factor: float) -> Tensors:
+    return {**head_tensors(scaled(absorb(head_of(tensors), standardiser), factor)), **hidden_layer_of(tensors)}
 
 
 def _by_training_rows(
@@ -110,20 +119,22 @@ def _loss(
     loss: Loss,
     standardiser: Standardiser,
     labels: Int[Tensor, "count *classes"],
+    drops: bool,
     tensors: Tensors,
     drawn: TrainingBatch,
 ) -> Float[Tensor, ""]:
     features = standardise(standardiser, batch_features(network, drawn.batch, join(tensors)))
-    return loss(linear(features, tensors["head.weight"], tensors["head.bias"]), labels[drawn.rows]) @ drawn.weights
+    return loss(head_logits(tensors, features, drop=drops), labels[drawn.rows]) @ drawn.weights
 
 
 def _logits(
-    network: Network, examples: Labelled, join: Join, standardiser: Standardiser, tensors: Tensors
-) -> Float[Tensor, "rows classes"]:
-    features = corpus_features(network, examples.corpus, join(tensors))
-    return logits(head_of(tensors), standardise(standardiser, features))
+    context: TrainingContext, join: Join, standardiser: Standardiser, tensors: Tensors, rows: Indices | None = None
+) -> Float[Tensor, "chosen classes"]:
+    """Of all validation rows, or of these."""
+    assert context.validation
+    features = corpus_features(context.network, context.validation.corpus, join(tensors), rows=rows)
+    return head_logits(tensors, standardise(standardiser, features))
 
 
 def _score(context: TrainingContext, join: Join, standardiser: Standardiser, tensors: Tensors) -> float:
-    assert context.validation
-    return validation_score(context, _logits(context.network, context.validation, join, standardiser, tensors))
+    return validation_score(context, _logits(context, join, standardiser, tensors))

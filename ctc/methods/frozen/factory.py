@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ctc.encoder.features import corpus_features
-from ctc.heads.linear import head_of, head_tensors, logits
+from ctc.heads.hidden import head_logits
 from ctc.methods.frozen.classification import Classification, classification, train_prompts
 from ctc.methods.method import Extend, Learn, Learned, NoOptions, PromptMethod, unextended
 from ctc.prompts.bank import Bank, joiner, own_and_shared, start_parts, stored_prompt
@@ -58,7 +58,7 @@ def _learn(
     plain = bank_problem(bank(options), context, state)
     trained, head = train_prompts(context, replace(plain, objective=extend(options, context, state, plain.objective)))
     own, shared = own_and_shared(bank(options), trained)
-    return Learned({**own, **head_tensors(head)}, shared, count_parameters(trained))
+    return Learned({**own, **head}, shared, count_parameters(trained))
 
 
 def _score(
@@ -67,4 +67,4 @@ def _score(
     learned, prompt = state.tasks[context.index], stored_prompt(bank(options), state, context.index)
     stage = f"scoring {learned.task.name}"
     features = corpus_features(context.network, context.corpus, prompt, stage=stage, notify=context.notify)
-    return logits(head_of(learned.tensors), features)
+    return head_logits(learned.tensors, features)

@@ -5,6 +5,7 @@ loss = cross-entropy + λ1 · p-info + λ2 · s-info
 
 from dataclasses import replace
 from functools import partial
+from inspect import signature
 from typing import Literal
 
 import numpy as np
@@ -15,7 +16,7 @@ from torch import Tensor
 
 from ctc.backbones.layout import send
 from ctc.core.validation import CHECKED
-from ctc.encoder.corpus import Indices
+from ctc.encoder.corpus import Indices, word_embeddings
 from ctc.encoder.features import batch_features, corpus_features
 from ctc.encoder.network import Network, added_tokens, readout_width
 from ctc.errors import CtcError
@@ -80,14 +81,18 @@ def _with_p_info(options: Options, context: TrainingContext, base: Objective) ->
     # The identity, repeated where the read-out joins two states.
     w1 = torch.eye(dim, device=context.network.runtime.device)[torch.arange(width) % dim]
     form = find_loss("p_info", options.p_info)
-    term = Term(lambda rows, number: (), partial(_p_info, form, options.p_info_weight), is_own_loss(form))
+    loss = partial(_p_info, form, options.p_info_weight)
+    if "words" in signature(form).parameters:
+        term = Term(lambda rows, number: word_embeddings(context.network, context.train.corpus, rows), loss)
+    else:
+        term = Term(lambda rows, number: (), loss, is_own_loss(form))
     return _with_term(context, base, term, "w1", w1)
 
 
-def _p_info(loss: Loss, weight: float, tensors: Tensors, inputs: tuple[()]) -> Tensor:
+def _p_info(loss: Loss, weight: float, tensors: Tensors, inputs: tuple[Tensor, ...]) -> Tensor:
     # Of a layer prompt, the key rows: the value rows start at zero, where a cosine is undefined.
     rows = rearrange(tensors["private"][:, 0], "layers rows dim -> (layers rows) dim")
-    return weight * loss(tensors["head.weight"][:, : len(tensors["w1"])], tensors["w1"], rows)
+    return weight * loss(tensors["head.weight"][:, : len(tensors["w1"])], tensors["w1"], rows, *inputs)
 
 
 def _with_s_info(options: Options, context: TrainingContext, base: Objective) -> Objective:

@@ -9,7 +9,7 @@ from torch.nn.functional import linear, relu
 
 from ctc.core.validation import CHECKED
 from ctc.encoder.network import Prompt
-from ctc.heads.linear import head_tensors, random_head
+from ctc.heads.linear import random_head
 from ctc.methods.frozen.classification import Classification, classification, train_prompts
 from ctc.methods.frozen.factory import prompt_method
 from ctc.methods.method import Learned
@@ -65,7 +65,7 @@ def problem(options: Options, context: TrainingContext, state: State) -> Classif
 
 def learn(options: Options, context: TrainingContext, state: State) -> Learned:
     trained, head = train_prompts(context, problem(options, context, state))
-    return Learned({"prompt": _newest(trained), **head_tensors(head)}, {}, count_parameters(trained))
+    return Learned({"prompt": _newest(trained), **head}, {}, count_parameters(trained))
 
 
 PROGPROMPT = prompt_method(

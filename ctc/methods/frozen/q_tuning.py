@@ -8,20 +8,21 @@ from einops import einsum, rearrange
 from jaxtyping import Float
 from pydantic.dataclasses import dataclass
 from torch import Tensor
-from torch.nn.functional import kl_div, linear, pad
+from torch.nn.functional import kl_div, pad
 
 from ctc.core.validation import CHECKED
 from ctc.encoder.features import batch_features, corpus_features
 from ctc.encoder.network import Network, Prompt, added_tokens
 from ctc.heads.fitting import svd
-from ctc.heads.linear import Standardiser, head_tensors, standardise
+from ctc.heads.hidden import head_logits
+from ctc.heads.linear import Standardiser, standardise
 from ctc.methods.frozen.classification import Classification, TrainingBatch, classification, draw, train_prompts
 from ctc.methods.frozen.factory import prompt_method
 from ctc.methods.method import Learned
-from ctc.prompts.bank import Part, new_prompt, stack
+from ctc.prompts.bank import Part, fresh_prompt, stack
 from ctc.spec import Count, Weight
 from ctc.state import State, Tensors, count_parameters
-from ctc.training.context import TrainingContext, generator
+from ctc.training.context import TrainingContext
 from ctc.training.loop import Term
 from ctc.training.paths import stays_on_device
 
@@ -61,7 +62,7 @@ def _retention(
 ) -> Float[Tensor, ""]:
     """The KL divergence of the prediction under the prefix alone from that under the previous task's whole prompt."""
     both = torch.cat([batch_features(network, drawn.batch, tensors["prefix"]), before[drawn.rows]])
-    scores = linear(standardise(standardiser, both), tensors["head.weight"], tensors["head.bias"])
+    scores = head_logits(tensors, standardise(standardiser, both))
     now, then = scores.log_softmax(dim=1).chunk(2)
     return weight * (kl_div(then.detach(), now, log_target=True, reduction="none").sum(dim=1) @ drawn.weights)
 
@@ -69,14 +70,14 @@ def _retention(
 def problem(options: Options, context: TrainingContext, state: State) -> tuple[Classification, Queue]:
     """The task's objective, and the frozen part of the queue."""
     network, room = context.network, (options.queue_capacity - 1) * options.prompt_length
-    prompt = new_prompt(network, options.prompt_length, generator=generator(context, "prompt"))
     if state.shared:
         prefix, queue = state.shared["prefix"], state.shared["queue"]
     else:
-        prefix = new_prompt(network, options.prefix_length, generator=generator(context, "prefix"))
-        queue = prompt[:, :, :0]
+        prefix = fresh_prompt(context, options.prefix_length, "prefix")
+        queue = prefix[:, :, :0]
     full = queue.shape[2] > room
     earlier = evict(queue, room) if full else queue
+    prompt = fresh_prompt(context, options.prompt_length, "prompt", behind=options.prefix_length + earlier.shape[2])
     u, v = prompt.new_ones(earlier.shape[2] + options.prompt_length), prompt.new_ones(prompt.shape[3])
     plain = classification(context, {"prefix": prefix, "prompt": prompt, "u": u, "v": v}, partial(_join, earlier))
     if not (full and options.retention_weight):
@@ -95,7 +96,7 @@ def learn(options: Options, context: TrainingContext, state: State) -> Learned:
     task, earlier = problem(options, context, state)
     trained, head = train_prompts(context, task)
     # The task keeps its whole prompt, since the prefix will move on and eviction rewrites the queue.
-    own = {"prompt": task.join(trained), **head_tensors(head)}
+    own = {"prompt": task.join(trained), **head}
     shared = {"prefix": trained["prefix"], "queue": stack(earlier, trained["prompt"])}
     return Learned(own, shared, count_parameters(trained))
 
