@@ -22,21 +22,24 @@ def report(
         Path, typer.Argument(metavar="DIR", help="The folder of a sweep, of a run, or of several.", show_default=False)
     ],
     baseline: Annotated[str | None, option("The row to test the others against. Default: the first.", "NAME")] = None,
+    choose: Annotated[
+        str | None, option("Keep only each row's best values of these settings, by validation score.", "A,B,…")
+    ] = None,
     form: Annotated[str, option("terminal (default), markdown, latex, csv or html.", "NAME", "--format")] = "terminal",
     out: Annotated[Path | None, option("Also write every format, and the plots, here.", "DIR")] = None,
 ) -> None:
     """Compare finished runs: the paper's tables, paired t-tests and plots."""
     import ctc
-    from ctc.experiments.report.tables import section
+    from ctc.experiments.report.paper_tables import sections
 
     if form not in _FORMATS:
         raise unknown("format", form, _FORMATS)
     with show_progress(bars_wanted=False) as listener:
-        found = ctc.report(folder, baseline=baseline, on_event=listener)
+        found = ctc.report(folder, baseline=baseline, choose=choose or (), on_event=listener)
     written = found.save(out) if out else []
     if form == "terminal":
-        for each in found._findings:
-            _show(section(each))
+        for each in sections(found._findings):
+            _show(each)
     else:
         # These are files, whatever the terminal's encoding.
         sys.stdout.buffer.write(getattr(found, f"to_{form}")().encode())

@@ -21,7 +21,10 @@ _PART = "A part of the grid"
 
 def sweep(
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A grid in TOML, or: standard, long, ablations.", show_default=False)
+        str,
+        typer.Argument(
+            metavar="FILE", help="A grid in TOML, or: standard, long, ablations, study.", show_default=False
+        ),
     ],
     out: Annotated[Path | None, option("Keep the results here. The same command resumes.", "DIR")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the grid and list its runs.")] = False,

@@ -1,5 +1,7 @@
 """What can be checked and spelled out from the settings alone, with no backbone and no data."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -9,8 +11,9 @@ from ctc.errors import CtcError, look_up, unknown
 from ctc.losses import find_loss
 from ctc.methods import METHODS
 from ctc.methods.method import FullModelMethod, Method, keeps_features
-from ctc.model.recipes import RECIPES
-from ctc.spec import ContinualRun, Settings
+from ctc.model.recipes import RECIPES, Recipe, Workload
+from ctc.spec import ContinualRun, PromptKind, Settings
+from ctc.training.context import Schedule
 
 Spec = TypeVar("Spec", bound=Settings)
 
@@ -84,3 +87,19 @@ def sizes(settings: Settings) -> Sizes:
     shots, validation = settings.shots or 0, settings.validation_shots
     default = RECIPES[settings.recipe].validation_shots(shots)
     return Sizes(shots, settings.train_size or 0, default if validation is None else validation)
+
+
+def schedule_overrides(settings: Settings) -> dict[str, Any]:
+    """The fields of the schedule that the user has set."""
+    return {name: value for name in field_names(Schedule) if (value := getattr(settings, name, None)) is not None}
+
+
+def schedule_for(
+    work: Workload, method: Method, recipe: Recipe, prompts: PromptKind, overrides: Mapping[str, Any]
+) -> Schedule:
+    if not isinstance(method, FullModelMethod):
+        return replace(recipe.prompt_schedule(work, prompts), **overrides)
+    authors = replace(method.schedule, **overrides)
+    epochs = overrides.get("epochs") or recipe.authors_epochs(work, authors)
+    longest = recipe.warm_up_share * math.ceil(work.rows / authors.batch_size) * epochs
+    return replace(authors, epochs=epochs, warm_up=math.ceil(min(authors.warm_up, longest)))

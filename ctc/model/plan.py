@@ -1,6 +1,5 @@
 """Settings, resolved once against the backbone. Everything below takes the plan, and guesses at nothing."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,7 @@ from ctc.backbones.generic import GENERIC
 from ctc.backbones.loading import Checkpoint, open_checkpoint
 from ctc.backbones.sentence import Sentence, read_sentence
 from ctc.core.registry import Plugins
-from ctc.core.validation import field_names, to_plain
+from ctc.core.validation import to_plain
 from ctc.data.splits import Sizes
 from ctc.data.task import Task
 from ctc.data.templates import check_template, for_readout, prefixed, run_together
@@ -19,7 +18,17 @@ from ctc.events import Notice
 from ctc.losses import LOSSES, Loss, find_loss
 from ctc.methods import METHODS
 from ctc.methods.method import FullModelMethod, Method, Open, PromptMethod, ignored_settings, keeps_features
-from ctc.model.options import Spec, asked_for, is_updatable, method_and_options, no_statistics, sizes, task_known
+from ctc.model.options import (
+    Spec,
+    asked_for,
+    is_updatable,
+    method_and_options,
+    no_statistics,
+    schedule_for,
+    schedule_overrides,
+    sizes,
+    task_known,
+)
 from ctc.model.recipes import RECIPES, Recipe, Workload
 from ctc.prompts.bank import Bank, joined_length
 from ctc.spec import PromptKind, Readout, Settings
@@ -92,7 +101,7 @@ def resolve(settings: Settings, opener: Open = open_checkpoint) -> Plan:
         task_known=task_known(settings, method),
         sizes=sizes(settings),
         max_length=_max_length(settings, checkpoint),
-        overrides={n: value for n in field_names(Schedule) if (value := getattr(settings, n, None)) is not None},
+        overrides=schedule_overrides(settings),
         updatable=is_updatable(settings, method, options),
         token_weights=settings.token_weights,
         checkpoint=checkpoint,
@@ -124,12 +133,7 @@ def recorded(settings: Spec, plan: Plan) -> Spec:
 def schedule(plan: Plan, rows: int, tokens: int, *, first_task: bool = True) -> Schedule:
     """How to train on this much data: as the recipe or the method's authors would, but for what the user has set."""
     work = Workload(rows, tokens, plan.sizes.shots, first_task)
-    if not isinstance(plan.method, FullModelMethod):
-        return replace(plan.recipe.prompt_schedule(work, plan.prompts), **plan.overrides)
-    authors = replace(plan.method.schedule, **plan.overrides)
-    epochs = plan.overrides.get("epochs") or plan.recipe.authors_epochs(work, authors)
-    longest = plan.recipe.warm_up_share * math.ceil(rows / authors.batch_size) * epochs
-    return replace(authors, epochs=epochs, warm_up=math.ceil(min(authors.warm_up, longest)))
+    return schedule_for(work, plan.method, plan.recipe, plan.prompts, plan.overrides)
 
 
 def as_read(plan: Plan, task: Task) -> Task:

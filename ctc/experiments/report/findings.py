@@ -7,6 +7,7 @@ from statistics import fmean, stdev
 from ctc.core import metrics
 from ctc.errors import unknown
 from ctc.experiments.report import published
+from ctc.experiments.report.protocol import off_protocol
 from ctc.experiments.report.studies import Study, Variant
 
 # With two pairs the test has one degree of freedom, and says next to nothing.
@@ -37,6 +38,8 @@ class PairedTest:
     p_value: float | None
     # Why there is no p-value.
     reason: str = ""
+    # The difference's 95% confidence interval, wherever there is a p-value.
+    interval: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -91,18 +94,18 @@ def paired_test(variant: Variant, baseline: Variant) -> PairedTest:
         return PairedTest(len(trials), gaps.mean if gaps else None, None, reason)
     if (gaps.deviation or 0) < 1e-9:
         return PairedTest(gaps.count, gaps.mean, None, "every pair differs by the same amount, so t is undefined")
-    return PairedTest(gaps.count, gaps.mean, float(ttest_rel(ours, theirs).pvalue))
+    test = ttest_rel(ours, theirs)
+    low, high = map(float, test.confidence_interval())
+    return PairedTest(gaps.count, gaps.mean, float(test.pvalue), interval=(low, high))
 
 
 def _summary(study: Study, variant: Variant, baseline: Variant | None) -> Summary:
     runs, sizes = list(variant.runs.values()), [run.stored_bytes for run in variant.runs.values()]
     return Summary(
         variant=variant,
-        by_order=tuple(_score(variant, [order]) for order in study.orders),
-        overall=_score(variant, study.orders),
-        off_protocol=tuple(
-            dict.fromkeys(name for run in runs for name in published.off_protocol(run.spec, study.departures[run.spec]))
-        ),
+        by_order=tuple(score_over(variant, [order]) for order in study.orders),
+        overall=score_over(variant, study.orders),
+        off_protocol=tuple(dict.fromkeys(name for run in runs for name in off_protocol(run.spec))),
         test=paired_test(variant, baseline) if baseline and baseline is not variant else None,
         forgetting=fmean(run.forgetting for run in runs),
         forward_transfer=_forward_transfer(study, variant),
@@ -112,19 +115,19 @@ def _summary(study: Study, variant: Variant, baseline: Variant | None) -> Summar
     )
 
 
-def _score(variant: Variant, orders: Sequence[str]) -> Score:
+def score_over(variant: Variant, orders: Sequence[str]) -> Score:
     """The mean over these orders. Only seeds that ran in all of them count, or a missing run would tilt it."""
     seeds = [seed for seed in {seed for _, seed in variant.runs} if all((o, seed) in variant.runs for o in orders)]
     ours = spread(fmean(variant.runs[order, seed].average for order in orders) for seed in seeds)
     numbers = {variant.runs[order, seed].spec.order for order in orders for seed in seeds}
-    return Score(ours, published.figure(variant.spec, numbers) if ours else None)
+    return Score(ours, published.figure(published.row_of(variant.spec), variant.spec.shots, numbers) if ours else None)
 
 
 def _forward_transfer(study: Study, variant: Variant) -> float | None:
-    """The mean gain over the `per-task` runs that were trained with the same settings, options aside."""
+    """The mean gain over the `per-task` runs with the same settings, but for options and chosen ones."""
 
     def training(each: Variant) -> dict[str, object]:
-        return {name: value for name, value in each.settings.items() if name not in each.spec.options}
+        return {name: value for name, value in each.settings.items() if name not in (*each.spec.options, *study.chosen)}
 
     alone = (each for each in study.variants if each.spec.method == "per-task" and training(each) == training(variant))
     match = next(alone, variant)

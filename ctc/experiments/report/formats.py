@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from ctc.core.escaping import inert, printable
 from ctc.core.overrides import spelled
 from ctc.experiments.report.findings import Findings
-from ctc.experiments.report.tables import Table, section
+from ctc.experiments.report.paper_tables import sections
+from ctc.experiments.report.tables import Table
 
 # An underscore within a word is no emphasis.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
@@ -36,7 +37,7 @@ def _markdown_table(table: Table) -> str:
 
 def as_markdown(findings: Sequence[Findings]) -> str:
     blocks = []
-    for each in map(section, findings):
+    for each in sections(findings):
         notes = "\n".join(f"- {_markdown(note)}" for note in each.notes)
         blocks += [f"## {_markdown(each.title)}", *map(_markdown_table, each.tables), notes]
     return "\n\n".join(blocks) + "\n"
@@ -54,7 +55,7 @@ def _tabular(table: Table) -> list[str]:
 
 def as_latex(findings: Sequence[Findings]) -> str:
     lines = [r"% Needs \usepackage{booktabs}."]
-    for each in map(section, findings):
+    for each in sections(findings):
         lines += [r"\begin{table*}", r"\centering\small", rf"\caption{{{_latex(each.title)}}}"]
         lines += [line for table in each.tables for line in _tabular(table)]
         lines += [r"\raggedright\footnotesize", *(rf"{_latex(note)}\par" for note in each.notes), r"\end{table*}"]
@@ -77,6 +78,8 @@ def _records(number: int, findings: Findings) -> Iterator[dict[str, object]]:
             "seconds": row.seconds,
             "stored_bytes": row.stored_bytes,
             "average_incremental_accuracy": row.incremental_accuracy and row.incremental_accuracy.mean,
+            "difference_low": test and test.interval and test.interval[0],
+            "difference_high": test and test.interval and test.interval[1],
         }
         for order, score in (*zip(study.orders, row.by_order, strict=True), ("all", row.overall)):
             yield {

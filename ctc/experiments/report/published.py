@@ -1,16 +1,15 @@
-"""The scores that the InfoComp paper publishes (arXiv 2505.20933), and whether a run follows its protocol."""
+"""The scores that the InfoComp paper publishes (arXiv 2505.20933)."""
 
 from collections.abc import Collection, Mapping
 from statistics import fmean
 from types import MappingProxyType
-from typing import Any
 
 from ctc.data.catalogue import LONG_ORDERS
-from ctc.data.run_tasks import PAPER_TRAIN_SIZE
-from ctc.spec import RUNTIME_SETTINGS, ContinualRun
+from ctc.spec import ContinualRun
 
-_STANDARD_ORDERS, _SHOTS = (1, 2, 3, 4), (20, 200, 1000)
-_BERT = ("bert-base-uncased", "google-bert/bert-base-uncased")
+STANDARD_ORDERS, ABLATED_ORDERS, SHOTS = (1, 2, 3, 4), (6, 7), (20, 200, 1000)
+# The row in which InfoComp's authors ran ProgPrompt again.
+RERUN = "progprompt, rerun"
 
 ABLATIONS: Mapping[str, Mapping[str, int]] = MappingProxyType(
     {
@@ -23,7 +22,7 @@ ABLATIONS: Mapping[str, Mapping[str, int]] = MappingProxyType(
 )
 
 # Orders 1 to 4, then their mean.
-_STANDARD = {
+STANDARD = {
     "finetune": (14.8, 27.8, 26.7, 4.5, 18.4),
     "replay": (67.2, 64.7, 64.7, 44.6, 57.8),
     "a-gem": (70.6, 65.9, 67.5, 63.6, 66.9),
@@ -31,19 +30,21 @@ _STANDARD = {
     "infocl": (76.5, 76.8, 70.0, 76.3, 74.9),
     "idbr": (75.9, 76.2, 76.4, 76.7, 76.3),
     "progprompt": (78.0, 77.7, 77.9, 77.9, 77.9),
+    RERUN: (78.0, 77.8, 77.8, 77.8, 77.9),
     "q-tuning": (78.5, 78.3, 78.3, 78.4, 78.4),
     "slm": (79.2, 78.8, 79.0, 79.2, 79.1),
     "infocomp": (79.6, 80.1, 79.9, 80.2, 80.0),
 }
 _MEAN = 0
 # By order, at 20, 200 and 1,000 examples a class.
-_LONG = {
+LONG = {
     "finetune": {5: (29.9, 43.4, 40.9), 6: (30.5, 42.0, 42.5), 7: (33.6, 41.9, 41.8), _MEAN: (31.3, 42.4, 41.7)},
     "replay": {5: (34.9, 46.3, 51.0), 6: (39.3, 48.1, 51.5), 7: (34.9, 46.5, 46.3), _MEAN: (36.4, 47.0, 49.6)},
     "idbr": {5: (39.7, 48.4, 52.3), 6: (37.9, 46.6, 54.1), 7: (32.9, 48.8, 50.1), _MEAN: (36.8, 47.9, 52.2)},
     "prompt-tuning": {_MEAN: (47.6, 57.2, 59.5)},
     "per-task": {_MEAN: (50.6, 62.4, 67.2)},
     "progprompt": {5: (55.3, 67.9, 68.9), 6: (53.3, 65.8, 70.0), 7: (51.9, 66.9, 69.0), _MEAN: (53.5, 66.9, 69.3)},
+    RERUN: {5: (51.4, 66.8, 68.4), 6: (54.2, 66.9, 67.5), 7: (57.1, 66.4, 68.7), _MEAN: (54.2, 66.7, 68.2)},
     "infocomp": {5: (56.4, 69.6, 70.4), 6: (57.7, 69.2, 72.4), 7: (59.7, 69.9, 70.8), _MEAN: (57.9, 69.6, 71.2)},
     "no P": {6: (48.2, 57.9, 60.3), 7: (49.1, 58.2, 61.1)},
     "no S": {6: (51.2, 63.0, 68.7), 7: (52.4, 64.1, 68.1)},
@@ -59,36 +60,18 @@ def ablation(spec: ContinualRun) -> str | None:
     return next((name for name, settings in ABLATIONS.items() if settings == off), None)
 
 
-def figure(spec: ContinualRun, orders: Collection[int | None]) -> float | None:
-    """The paper's mean over these orders, for the spec's method and size, if it has them all."""
-    row = ablation(spec) or spec.method
-    if set(orders) <= set(_STANDARD_ORDERS):
-        figures = dict(zip((*_STANDARD_ORDERS, _MEAN), _STANDARD.get(row, ()), strict=False))
-    elif spec.shots in _SHOTS:
-        figures = {order: by_size[_SHOTS.index(spec.shots)] for order, by_size in _LONG.get(row, {}).items()}
+def row_of(spec: ContinualRun) -> str:
+    return ablation(spec) or spec.method
+
+
+def figure(row: str, shots: int | None, orders: Collection[int | None]) -> float | None:
+    """The paper's mean over these orders, if it has them all. `shots` counts for the long orders alone."""
+    if set(orders) <= set(STANDARD_ORDERS):
+        figures = dict(zip((*STANDARD_ORDERS, _MEAN), STANDARD.get(row, ()), strict=False))
+    elif shots in SHOTS:
+        figures = {order: by_size[SHOTS.index(shots)] for order, by_size in LONG.get(row, {}).items()}
     else:
         return None
-    wanted = [_MEAN] if set(orders) in ({*_STANDARD_ORDERS}, {*LONG_ORDERS}) else orders
+    wanted = [_MEAN] if set(orders) in ({*STANDARD_ORDERS}, {*LONG_ORDERS}) else orders
     found = [figures[order] for order in wanted if order is not None and order in figures]
     return fmean(found) if len(found) == len(wanted) else None
-
-
-def off_protocol(spec: ContinualRun, departures: Mapping[str, Any]) -> list[str]:
-    """The settings in which a run is not the paper's. Data in a folder counts, since it may be any sample."""
-    papers: dict[str, Any] = {**ABLATIONS.get(ablation(spec) or "", {})}
-    if spec.order in LONG_ORDERS:
-        papers |= {"shots": spec.shots if spec.shots in _SHOTS else None, "task_known": True}
-    else:
-        papers |= {"train_size": PAPER_TRAIN_SIZE}
-    if spec.method == "mbpa++":
-        papers |= {"memory_share": 1}
-    ours = {**spec.options, **vars(spec)}
-    # What the `paper` recipe fills in, and what has no bearing on the protocol.
-    filled = {"prompts": "input", "readout": "cls"}
-    free = {"method", "recipe", "order", "seed", "without_names", *RUNTIME_SETTINGS, *papers}
-    free |= {"backbone"} if spec.backbone in _BERT else set()
-    return [
-        *(() if spec.recipe == "paper" else ("recipe",)),
-        *(name for name, value in departures.items() if name not in free and filled.get(name) != value),
-        *(name for name, value in papers.items() if ours.get(name) != value),
-    ]

@@ -60,6 +60,16 @@ class Report:
         return {"report.html": as_html(self._findings, drawn).encode(), **images}
 
 
-def report(folder: str | PathLike[str], *, baseline: str | None = None, on_event: Listener = ignore) -> Report:
-    """Compare the finished runs of a sweep, a run or a folder of those. Rows are tested against `baseline`."""
-    return Report(summarise(sort_into_studies(collect(Path(folder), on_event), on_event), baseline))
+def report(
+    folder: str | PathLike[str],
+    *,
+    baseline: str | None = None,
+    choose: str | Sequence[str] = (),
+    on_event: Listener = ignore,
+) -> Report:
+    """Compare the finished runs of a sweep, a run or a folder of those. Rows are tested against `baseline`.
+
+    Of runs that differ only in the settings named in `choose`, those with the best validation score are kept.
+    """
+    names = tuple(choose.replace(",", " ").split() if isinstance(choose, str) else choose)
+    return Report(summarise(sort_into_studies(collect(Path(folder), on_event), names, on_event), baseline))

@@ -1,12 +1,14 @@
 """Runs sorted into studies, which are never pooled, and within a study into variants, which are."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from ctc.core.overrides import spelled
+from ctc.errors import CtcError, unknown
 from ctc.events import Listener, Notice
 from ctc.experiments.report.published import ABLATIONS, ablation
 from ctc.experiments.sweep.grid import Values, departures, takes
@@ -52,8 +54,8 @@ class Study:
     settings: Values
     orders: tuple[str, ...]
     variants: tuple[Variant, ...]
-    # For each run's spec, the settings that are not defaults.
-    departures: Mapping[ContinualRun, Values]
+    # The settings whose values each variant has by its validation scores.
+    chosen: tuple[str, ...]
 
 
 def order_name(run: RunResult) -> str:
@@ -62,8 +64,11 @@ def order_name(run: RunResult) -> str:
     return f"Order {run.spec.order}" if run.spec.order else ", ".join(run.tasks)
 
 
-def sort_into_studies(runs: Mapping[Path, RunResult], notify: Listener) -> list[Study]:
+def sort_into_studies(runs: Mapping[Path, RunResult], chosen: tuple[str, ...], notify: Listener) -> list[Study]:
     departed = {run.spec: departures(run.spec) for run in runs.values()}
+    varied = sorted({name for each in departed.values() for name in _own(each)})
+    for name in (name for name in chosen if name not in varied):
+        raise unknown("setting to choose among these runs", name, varied)
     groups = defaultdict[Hashable, list[dict[Path, RunResult]]](list)
     for path, run in sorted(runs.items(), key=lambda pair: _rank(pair[1].spec, departed[pair[1].spec])):
         alike = groups[_conditions(run)]
@@ -73,7 +78,7 @@ def sort_into_studies(runs: Mapping[Path, RunResult], notify: Listener) -> list[
         if fitting is None:
             alike.append(fitting := {})
         fitting[path] = run
-    return [_study(group, departed, notify) for alike in groups.values() for group in alike]
+    return [_study(group, departed, chosen, notify) for alike in groups.values() for group in alike]
 
 
 def _rank(spec: ContinualRun, departed: Values) -> tuple[Any, ...]:
@@ -100,18 +105,25 @@ def _own(departed: Values) -> Values:
     return {name: value for name, value in departed.items() if name not in elsewhere}
 
 
-def _study(runs: Mapping[Path, RunResult], departed: Mapping[ContinualRun, Values], notify: Listener) -> Study:
+def _study(
+    runs: Mapping[Path, RunResult], departed: Mapping[ContinualRun, Values], chosen: tuple[str, ...], notify: Listener
+) -> Study:
     pooled = defaultdict[tuple[str, str], dict[Trial, RunResult]](dict)
     for path, run in runs.items():
         trials, trial = pooled[run.spec.method, repr(_own(departed[run.spec]))], (order_name(run), run.spec.seed)
         if trials.setdefault(trial, run) is not run:
             notify(Notice(f"Skipped {path}: it repeats another run's settings, order and seed.", warning=True))
-    specs = [next(iter(trials.values())).spec for trials in pooled.values()]
+    rivals = defaultdict(list)
+    for trials in pooled.values():
+        spec = next(iter(trials.values())).spec
+        rivals[spec.method, repr(_without(_own(departed[spec]), chosen))].append(trials)
+    kept = [_best_on_validation(each) for each in rivals.values()]
+    specs = [next(iter(trials.values())).spec for trials in kept]
     owns = {spec: _own(departed[spec]) for spec in specs}
-    common, first = _common(owns), specs[0]
+    common, first, telling = _common(owns), specs[0], {spec: _without(own, chosen) for spec, own in owns.items()}
     variants = tuple(
-        Variant(_label(spec, owns), {k: v for k, v in owns[spec].items() if k not in common}, trials)
-        for spec, trials in zip(specs, pooled.values(), strict=True)
+        Variant(_label(spec, telling), _without(owns[spec], common), trials)
+        for spec, trials in zip(specs, kept, strict=True)
     )
     size = f"{first.shots:,} a class" if first.shots else f"up to {first.train_size or 0:,} rows a task"
     steps = f"{len(next(iter(runs.values())).tasks)} {'increments' if first.increments else 'tasks'}"
@@ -119,9 +131,26 @@ def _study(runs: Mapping[Path, RunResult], departed: Mapping[ContinualRun, Value
     data = {
         name: value for name, value in departed[first].items() if name in ("data_dir", "validation_shots", "test_size")
     }
-    return Study(
-        title, {**data, **common}, tuple(sorted({order_name(run) for run in runs.values()})), variants, departed
-    )
+    orders = tuple(sorted({order for trials in kept for order, _ in trials}))
+    return Study(title, {**data, **common}, orders, variants, chosen)
+
+
+def _without(values: Values, names: Collection[str]) -> Values:
+    return {name: value for name, value in values.items() if name not in names}
+
+
+def _best_on_validation(rivals: Sequence[Mapping[Trial, RunResult]]) -> Mapping[Trial, RunResult]:
+    """By the mean over tasks of the kept epoch's score, in the trials that all rivals have."""
+    if len(rivals) == 1:
+        return rivals[0]
+    shared = [trial for trial in rivals[0] if all(trial in each for each in rivals)]
+    curves = [[c for t in shared for task in each[t].reports if (c := task.validation_scores)] for each in rivals]
+    if not all(curves):
+        raise CtcError(
+            f"The runs of {next(iter(rivals[0].values())).spec.method} cannot be chosen among. That needs validation "
+            "scores, which keep=best records, for an order and seed that all of them have. Leave out --choose."
+        )
+    return max(zip(rivals, curves, strict=True), key=lambda pair: fmean(map(max, pair[1])))[0]
 
 
 def _common(owns: Mapping[ContinualRun, Values]) -> Values:

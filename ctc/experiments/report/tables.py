@@ -49,6 +49,9 @@ def _scores(findings: Findings) -> Table:
             "Comparable": [("no" if row.off_protocol else "yes") if _published(row) else NOTHING for row in rows],
             "Difference": [_number(test.difference if test else None, "+z.1f") for test in tests],
             "p-value": [_p_value(test.p_value if test else None) for test in tests],
+            "95% interval": [
+                "{:+z.1f} to {:+z.1f}".format(*t.interval) if t and t.interval else NOTHING for t in tests
+            ],
         }
     )
 
@@ -91,6 +94,8 @@ def _notes(findings: Findings) -> Iterator[str]:
     yield "Scores are the average over tasks after the last: mean ± standard deviation over seeds."
     if rows[0].incremental_accuracy:
         yield "Each task is a group of classes. Average incremental is the mean accuracy, over steps, on those so far."
+    if study.chosen:
+        yield f"Each row has the {' and '.join(study.chosen)} with its best validation score."
     if len(study.orders) > 1:
         yield "The mean of orders counts only seeds that ran in every order."
     if published := [row for row in rows if _published(row)]:
@@ -100,8 +105,8 @@ def _notes(findings: Findings) -> Iterator[str]:
         yield "The baseline is not among these runs, so nothing is tested."
     elif len(rows) > 1:
         yield (
-            f"Differences are from {findings.baseline.label}. The t-test is two-sided, paired by order and seed, "
-            "and not corrected for the number of comparisons."
+            f"Differences are from {findings.baseline.label}. The t-test and its interval are two-sided, "
+            "paired by order and seed, and not corrected for the number of comparisons."
         )
     untested = defaultdict(list)
     for row in rows:

@@ -21,6 +21,10 @@ from ctc.store.results import TaskReport
 from tests.command import invoke
 
 HOSTILE = "<img src=x onerror=a> $\\bad$ a|b 5% x_y \x1b[31m"
+FAST_SET_AS_THE_PAPER = {
+    **{"recipe": "fast", "prompts": "input", "readout": "cls", "head": "random", "epochs": 40, "batch_size": 8},
+    **{"rate": 1e-4, "decay": "none", "keep": "best", "options": {"s_info_every": 1, "private_start": "fresh"}},
+}
 
 
 @pytest.fixture
@@ -28,12 +32,12 @@ def add(tmp_path):
     """Writes the result of a run in which every score is `score`."""
     numbers = count()
 
-    def write(score, rows="same", **settings):
+    def write(score, rows="same", validation=(50.0,), **settings):
         where = {} if "tasks" in settings else {"order": 1}
         spec = with_benchmark_sizes(with_options(ctc.ContinualRun(**where | settings)))
         names = spec.tasks or ORDERS[spec.order]
         reports = tuple(
-            TaskReport(name, "accuracy", 9, 9, 9, f"{rows}{spec.seed}", 9, 2.0, 5000, (2.0, 1.0), (50.0,))
+            TaskReport(name, "accuracy", 9, 9, 9, f"{rows}{spec.seed}", 9, 2.0, 5000, (2.0, 1.0), validation)
             for name in names
         )
         scores = tuple((float(score),) * (stage + 1) for stage in range(len(names)))
@@ -72,7 +76,9 @@ def test_means_deviations_and_the_paired_test(add, report, records):
     assert (ours["seeds"], ours["pairs"], ours["difference"], ours["forward_transfer"]) == ("4", "3", "2.0", "2.0")
     # The differences 1, 2 and 3 give t² = 12, and two degrees of freedom have a closed form.
     assert float(ours["p_value"]) == pytest.approx(1 - math.sqrt(12 / 14))
-    assert re.search(r"per-task +given +70.0 ± 10.0 +- +-2.0 +0.074", report().out)
+    assert re.search(r"per-task +given +70.0 ± 10.0 +- +-2.0 +0.074 +-4.5 to \+0.5", report().out)
+    # Their standard error is 1/√3, and t is 4.303.
+    assert [float(ours[f"difference_{end}"]) for end in ("low", "high")] == pytest.approx([-0.484, 4.484], abs=1e-3)
     assert "Unknown baseline 'probe'" in report("--baseline", "probe").err
 
 
@@ -143,6 +149,14 @@ def test_other_settings_make_another_row_and_a_repeat_counts_once(add, report, r
         ({}, "79.6", "True"),
         ({"prompts": "input", "readout": "cls", "precision": "bf16"}, "79.6", "True"),
         ({"recipe": "fast"}, "79.6", "False"),
+        ({"recipe": "authors"}, "79.6", "True"),
+        ({"epochs": 40, "rate": 1e-4, "max_length": 450, "options": {"p_info": "printed"}}, "79.6", "True"),
+        (FAST_SET_AS_THE_PAPER, "79.6", "True"),
+        ({"validation_curve": False}, "79.6", "True"),
+        ({"validate_every": 2}, "79.6", "False"),
+        ({"head": "fitted"}, "79.6", "False"),
+        ({"max_length": 64}, "79.6", "False"),
+        ({"options": {"p_info": "classes"}}, "79.6", "False"),
         ({"backbone": "roberta-base"}, "79.6", "False"),
         ({"data_dir": "sample"}, "79.6", "False"),
         ({"shots": 200}, "79.6", "False"),
@@ -157,6 +171,45 @@ def test_other_settings_make_another_row_and_a_repeat_counts_once(add, report, r
 def test_the_papers_figure_is_comparable_only_under_its_protocol(add, records, settings, paper, comparable):
     add(50, **{"recipe": "paper"} | settings)
     assert [(row["paper"], row["comparable"]) for row in records()] == [(paper, comparable)]
+
+
+def tables(text):
+    """From Markdown: by each section's title, its first table's cells by the rows' names."""
+    parts = (part.split("\n\n") for part in text.split("## ")[1:])
+    lines = {title: [line.strip("| ").split(" | ") for line in table.splitlines()] for title, table, *_ in parts}
+    return {title: {line[0]: line[1:] for line in own} for title, own in lines.items()}
+
+
+def test_the_papers_tables_come_whole_with_our_figures_and_gaps(add, report):
+    for order in (5, 6, 7):
+        add(50 + order, recipe="paper", order=order, shots=20)
+    add(99, recipe="paper", order=7, shots=20, epochs=1)
+    add(40, recipe="paper", order=6, shots=200, epochs=1, options={"shared_length": 0})
+    text = report("--format", "markdown").out
+    long, ablated = (table for title, table in tables(text).items() if title.startswith("The paper's"))
+    assert long["Method"][::3] == ["Order 5, 20", "Order 6, 20", "Order 7, 20", "Mean, 20"]
+    assert long["infocomp: ours"] == ["55.0", "-", "-", "56.0", "-", "-", "57.0", "-", "-", "56.0", "-", "-"]
+    assert long["progprompt, rerun: paper"][:3] == ["51.4", "66.8", "68.4"]
+    assert long["per-task: paper"] == ["-"] * 9 + ["50.6", "62.4", "67.2"]
+    assert {*long["replay: ours"]} == {"-"}
+    assert (ablated["no S: ours"][1], ablated["no S: paper"][1], len(ablated)) == (r"40.0\*", "63.0", 14)
+    assert "these are not the paper's: epochs." in text
+    assert all("long benchmark" in report("--format", each).out for each in ("terminal", "latex", "html"))
+
+
+def test_a_setting_is_chosen_on_validation_rows_that_all_its_values_share(add, report, records):
+    for method, best in (("infocomp", 0.1), ("per-task", 0.2)):
+        for rate in (0.1, 0.2):
+            add(60 if rate == best else 90, method=method, rate=rate, validation=(10.0, 70.0 + (rate == best), 20.0))
+        add(62 + (method == "infocomp"), method=method, rate=best, seed=1, validation=(0.0,))
+    assert [(row["method"], row["mean"], row["forward_transfer"]) for row in records("--choose", "rate")] == [
+        ("infocomp", "61.5", "0.5"),
+        ("per-task", "61.0", ""),
+    ]
+    assert "per-task: rate=0.2" in report("--choose", "rate").out
+    assert "rate" in report("--choose", "rat").err
+    add(50, rate=0.3, validation=())
+    assert "keep=best" in report("--choose", "rate").err
 
 
 @pytest.mark.parametrize("damage", ["", "[]", '{"spec": {}}', "\xff", "cut", "unsquare", "nan"])

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ import torch
 import ctc
 from ctc.api import run as running
 from ctc.events import TaskStarted
-from ctc.experiments.report import published
+from ctc.experiments.report.protocol import off_protocol
 from ctc.experiments.sweep import grid, sweeping
 from tests.command import invoke
 from tests.tiny import toy_rows, write_csv, write_grid
@@ -66,9 +67,15 @@ def test_a_runs_name_outlasts_spelled_defaults_and_another_machine(tmp_path):
 def test_a_shipped_grid_follows_the_papers_protocol_and_scales_down(name, count):
     runs = grid.expand(grid.read_axes(name))
     assert len(runs) == count
-    assert not any(published.off_protocol(spec, grid.departures(spec)) for spec in runs.values())
+    assert not any(map(off_protocol, runs.values()))
     small = grid.expand([*grid.read_axes(name), [{"order": 7, "seed": 0, "shots": 5}]], ["infocomp"])
     assert [spec.shots for spec in small.values()] == [5] * (6 if name == "ablations" else 1)
+
+
+def test_the_study_gives_each_variant_the_same_rates_in_both_forms():
+    runs = grid.expand(grid.read_axes("study")).values()
+    budgets = Counter((spec.recipe, spec.method, spec.options) for spec in runs if spec.method != "probe")
+    assert (len(budgets), {*budgets.values()}) == (20, {9})
 
 
 @pytest.mark.parametrize(
