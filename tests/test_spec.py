@@ -28,7 +28,7 @@ def test_it_is_frozen_all_the_way_down():
         ({"shots": 0}, "'shots' cannot be 0"),
         ({"shots": True}, "'shots' cannot be True"),
         ({"order": 8}, "'order' cannot be 8"),
-        ({"recipe": "slow"}, "'fast' or 'paper'"),
+        ({"recipe": "slow"}, "'fast', 'paper' or 'authors'"),
         ({"rate": float("nan")}, "finite"),
         ({"epoch": 3}, "Did you mean 'epochs'"),
         ({"order": 1, "tasks": ["ag"]}, "only one"),

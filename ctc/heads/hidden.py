@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import dropout, linear
 
-from ctc.heads.linear import head_of, logits, random_head
+from ctc.heads.linear import random_head
 
 WEIGHT, BIAS = "head.hidden.weight", "head.hidden.bias"
 DROPOUT = 0.1
@@ -28,4 +28,4 @@ def head_logits(
     """The logits of the tensors' head, of one layer or two. With `drop`, dropout comes before each."""
     if WEIGHT in tensors:
         features = linear(dropout(features, DROPOUT, drop), tensors[WEIGHT], tensors[BIAS]).tanh()
-    return logits(head_of(tensors), dropout(features, DROPOUT) if drop else features)
+    return linear(dropout(features, DROPOUT) if drop else features, tensors["head.weight"], tensors["head.bias"])

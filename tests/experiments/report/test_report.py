@@ -180,7 +180,9 @@ def tables(text):
     return {title: {line[0]: line[1:] for line in own} for title, own in lines.items()}
 
 
-def test_the_papers_tables_come_whole_with_our_figures_and_gaps(add, report):
+def test_the_papers_tables_come_whole_with_our_figures_and_gaps(add, report, monkeypatch):
+    # The page's 18 plots would take half a minute, and have tests of their own.
+    monkeypatch.setattr("ctc.experiments.report.plots.plots", lambda *_: [])
     for order in (5, 6, 7):
         add(50 + order, recipe="paper", order=order, shots=20)
     add(99, recipe="paper", order=7, shots=20, epochs=1)
