@@ -68,16 +68,17 @@ def test_every_setting_is_documented():
 
 
 def test_ci_runs_the_readmes_test_command():
-    assert blocks("README.md", "sh")[1].strip() in (ROOT / ".ci/run").read_text()
+    assert blocks("README.md", "sh")[2].strip() in (ROOT / ".ci/run").read_text()
 
 
 @pytest.mark.unchecked
 @pytest.mark.usefixtures("clone")
 def test_the_readmes_commands_and_python_on_files_of_ones_own(capsys):
-    install, _, own, _ = blocks("README.md", "sh")
+    install, update, _, own, _ = blocks("README.md", "sh")
     assert ". .venv/bin/activate" in install
-    for line in own.splitlines():
+    for line in (update + own).splitlines():
         assert invoke(capsys, *shlex.split(line, comments=True)[1:]).code == 0
     exec(*blocks("README.md", "python"), {})
     assert "<tickets: " in capsys.readouterr().out
     assert [len(ctc.info(folder).tasks) for folder in ("model", "tickets-model")] == [2, 1]
+    assert "subscription" in ctc.info("model").tasks[0].labels
