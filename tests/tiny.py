@@ -6,6 +6,7 @@ import random
 import re
 from dataclasses import replace
 
+import pytest
 import torch
 import transformers
 from safetensors.torch import save_file
@@ -196,3 +197,8 @@ def write_grid(folder, backbone, lines):
 def distinct_rows(topics=("fruit", "tools"), rows=20, seed=0):
     """As `toy_rows`, with no text twice, whatever the seeds."""
     return [(f"{text} {seed}{number:04}", label) for number, (text, label) in enumerate(toy_rows(topics, rows, seed))]
+
+
+def slow(*values):
+    """Parameters whose cases run only under `nox -s tests`."""
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]

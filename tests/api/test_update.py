@@ -11,7 +11,7 @@ import ctc
 from ctc.events import Notice
 from ctc.heads.statistics import ledger, tokens
 from tests.command import invoke
-from tests.tiny import TOPICS, distinct_rows, write_csv
+from tests.tiny import TOPICS, distinct_rows, slow, write_csv
 
 SAVED = Path(__file__).parents[1] / "saved"
 ALL = tuple(TOPICS)
@@ -278,7 +278,7 @@ def test_a_method_whose_features_move_refuses_an_update(quick, method):
         ctc.learn(model, distinct_rows(("sky",)), update=True)
 
 
-@pytest.mark.parametrize("method", ["infocomp", "progprompt", "q-tuning"])
+@pytest.mark.parametrize("method", ["infocomp", "progprompt", *slow("q-tuning")])
 def test_tasks_with_and_without_a_prompt_follow_one_another(checkpoint, method):
     model = ctc.new_model({"backbone": checkpoint(), "device": "cpu", "method": method})
     seen = {}

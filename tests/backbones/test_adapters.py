@@ -19,7 +19,7 @@ from ctc.encoder.network import added_tokens, read
 from ctc.events import ignore
 from ctc.model.router import points
 from ctc.prompts.bank import new_prompt
-from tests.tiny import FAMILIES, GENERIC, TUNED, WINDOW, new_model
+from tests.tiny import FAMILIES, GENERIC, TUNED, WINDOW, new_model, slow
 
 PAIRS = [("the old cat", "is a pet ?"), ("apple", "saw"), ("rain and thunder , moon " * 4, "some star")]
 OVER_LONG = [*PAIRS, ("very old hammer and nail " * 60, "my new drill " * 30)]
@@ -192,7 +192,7 @@ def test_a_row_does_not_depend_on_its_batch(checkpoint, family, kind):
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize("family", ["distilbert", "modernbert", "mpnet"])
+@pytest.mark.parametrize("family", ["modernbert", *slow("distilbert", "mpnet")])
 def test_a_step_in_half_precision_is_one_graph_and_near_the_exact_one(checkpoint, family):
     exact, half = (new_model(checkpoint(family), precision=each).network for each in ("fp32", "bf16"))
     corpus, prompt = corpus_of(exact, PAIRS), random_prompt(exact).requires_grad_()

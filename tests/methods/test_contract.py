@@ -90,6 +90,7 @@ def test_a_method_resumes_to_the_same_bits(checkpoint, tmp_path, method):
     assert (broken.shared, broken.tasks) == (whole.shared, whole.tasks)
 
 
+@pytest.mark.unchecked
 @pytest.mark.parametrize("method", METHODS.built_in)
 def test_a_method_grows_predicts_row_by_row_and_forgets(checkpoint, quick, tmp_path, method):
     events, settings = [], quick | small(method, checkpoint())

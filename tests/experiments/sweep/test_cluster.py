@@ -45,6 +45,7 @@ def test_the_private_home_is_the_one_that_windows_reads_too():
         assert Path(ntpath.expanduser("~"), "ray_bootstrap_config.yaml").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.unchecked
 def test_a_run_that_asks_for_no_gpu_sees_none(monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
