@@ -28,6 +28,7 @@ def test_one_task_grows_and_its_scores_are_those_of_the_saved_model(settings, tm
     assert (result.accuracies[-1] >= 90, result.task_known) == (True, False)
 
 
+@pytest.mark.slow
 def test_the_seed_draws_the_groups(settings):
     orders = {tuple(r.labels for r in ctc.run(ctc.ContinualRun(**settings, seed=seed)).reports) for seed in range(3)}
     assert len(orders) > 1
@@ -46,6 +47,7 @@ def test_a_stopped_run_resumes_to_the_same_bytes(settings, tmp_path):
     assert stopped == whole
 
 
+@pytest.mark.slow
 def test_a_sweep_compares_the_baselines_and_its_report_has_the_incremental_accuracy(settings, tmp_path):
     tuned = {"rate": 1e-3, "head_rate": 1e-2, "batch_size": 8, "epochs": 3}
     methods = [{"method": "probe"}, {"method": "finetune", **tuned}, {"method": "replay", "memory_shots": 10, **tuned}]

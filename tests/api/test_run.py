@@ -69,6 +69,7 @@ def test_a_score_is_recomputed_only_when_its_tensors_changed(spec, old_tasks, pa
     assert finished.count("anchoring") == 2
 
 
+@pytest.mark.slow
 def test_a_model_gives_the_same_logits_in_a_new_process(spec, tmp_path, monkeypatch):
     models, rows = [], [("my old cat",), ("rain is about",)]
     save = running.save_model

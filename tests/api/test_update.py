@@ -157,6 +157,7 @@ def test_routing_and_fit_follow_an_update(two):
     assert after[1] <= 5 < before[1]
 
 
+@pytest.mark.slow
 def test_a_prompt_is_set_aside_once_most_classes_are_new_to_it(blank):
     prompted, _ = ctc.learn(blank, distinct_rows(), name="things", settings={"epochs": 2})
     three, _, notices = updated(prompted, distinct_rows(("pets",)))

@@ -98,6 +98,7 @@ def test_bad_input_gets_a_short_message(capsys, model, tmp_path, arguments, mess
     assert message in outcome.err
 
 
+@pytest.mark.slow
 def test_predict_answers_before_its_input_ends(model):
     with spawn("predict", model, "--task", "things", "--json", stdin=-1) as process:
         process.stdin.write(f"{'apple , pear and plum ' * 4}\n" * 2000)

@@ -136,7 +136,7 @@ def test_probe_warns_of_training_settings_which_it_has_always_accepted(checkpoin
     assert (events[0].text, events[0].warning) == ("Setting 'epochs' does not apply to probe, and has no effect.", True)
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", ["fast", pytest.param("paper", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_infocomp_trains_its_prompt_on_every_family(checkpoint, family, recipe):
     model = new_model(checkpoint(family), recipe=recipe, options={"s_info_every": 1})

@@ -55,6 +55,7 @@ def healthy(port):
     return False
 
 
+@pytest.mark.slow
 def test_sigterm_ends_a_server_whose_client_does_not_read(model):
     setup = f"limits.SHUTDOWN_SECONDS, limits.IDLE_SECONDS = 1, 600\n{LARGE_ANSWERS}"
     with serving(model, setup) as (process, port), asking(port, "apple") as stalled:
@@ -74,6 +75,7 @@ def test_connections_that_wait_on_their_client_are_closed(model):
         assert not any(each.raddr for each in psutil.Process(process.pid).net_connections())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="has no file limit")
 def test_a_crowd_beyond_the_file_limit_leaves_the_server_healthy_and_quiet(model):
     setup = "import resource\nresource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))\nlimits.IDLE_SECONDS = 600"
@@ -85,6 +87,7 @@ def test_a_crowd_beyond_the_file_limit_leaves_the_server_healthy_and_quiet(model
         assert process.stderr.read() == ""
 
 
+@pytest.mark.slow
 def test_a_slow_pass_is_waited_for_but_nothing_is_computed_for_a_client_that_left(model):
     with serving(model, f"limits.IDLE_SECONDS = 0.3\n{HELD_PASSES}") as (process, port), asking(port, "first") as first:
         assert process.stdout.readline() == "first\n"

@@ -231,6 +231,7 @@ def test_a_server_follows_its_model_and_finishes_its_requests_on_sigterm(model):
     assert "Traceback" not in log
 
 
+@pytest.mark.slow
 def test_an_update_and_a_multi_label_task_are_served_with_no_restart(model):
     with serving(model) as (_, client):
         asked = {"text": "cat dog parrot", "task": "things", "flag_below": 0.05}

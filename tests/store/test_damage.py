@@ -85,6 +85,7 @@ def test_a_damaged_run_does_not_pass_for_a_finished_one(tmp_path, quick):
         ctc.run(spec, out=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_server_answers_for_the_intact_task_and_refuses_the_rest(model):
     damage(model, 0)
     with serving(model) as client:

@@ -70,6 +70,7 @@ def start_writer(folder):
     return writer
 
 
+@pytest.mark.slow
 @forks
 @pytest.mark.unchecked
 def test_kill_9_at_any_moment_leaves_a_whole_model_and_no_lock(tmp_path):

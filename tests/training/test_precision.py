@@ -85,13 +85,14 @@ def test_the_compiled_step_equals_the_eager_one(checkpoint, device):
     assert_compiled_equals_eager(checkpoint(), device=device)
 
 
+@pytest.mark.slow
 @pytest.mark.unchecked
 @pytest.mark.parametrize(
     ("family", "settings"),
     [
         ("roberta", {"prompted_layers": 2}),
-        pytest.param("deberta-v2", {"recipe": "paper"}, marks=pytest.mark.slow),
-        pytest.param("distilbert", {}, marks=pytest.mark.slow),
+        ("deberta-v2", {"recipe": "paper"}),
+        ("distilbert", {}),
     ],
 )
 def test_adapters_trace_as_one_graph(shallow, graphs, family, settings):

@@ -54,6 +54,7 @@ def test_a_run_that_asks_for_no_gpu_sees_none(monkeypatch, tmp_path):
     assert seen == ""
 
 
+@pytest.mark.slow
 @pytest.mark.unchecked
 def test_ray_gives_the_local_scores_and_a_killed_worker_loses_no_run(capsys, tmp_path, checkpoint):
     file, out = write_grid(tmp_path, checkpoint(), "seed = [0, 1]\nrate = [0.01, 1e30]"), tmp_path.resolve() / "ray"

@@ -279,6 +279,7 @@ def test_infocls_second_stage_has_a_constant_bank_and_an_attack_that_raises_the_
     assert loss() > loss(contrast_weight=0) + 0.01
 
 
+@pytest.mark.slow
 def test_infocl_recalls_through_its_second_stage(checkpoint):
     def recalled(**options):
         # At the usual toy rate the second task wipes out the encoder, beyond any recall.
