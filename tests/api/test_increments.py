@@ -34,6 +34,7 @@ def test_the_seed_draws_the_groups(settings):
     assert len(orders) > 1
 
 
+@pytest.mark.unchecked
 def test_a_stopped_run_resumes_to_the_same_bytes(settings, tmp_path):
     def stop(event):
         if isinstance(event, TaskFinished) and event.task == "things 2/3":

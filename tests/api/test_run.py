@@ -47,7 +47,7 @@ def test_all_methods_and_orders_get_the_same_splits(spec):
     assert digests() == digests(method="probe", tasks=spec.tasks[::-1]) != digests(method="probe", seed=1)
 
 
-@pytest.mark.parametrize("recipe", ["fast", "paper"])
+@pytest.mark.parametrize("recipe", ["fast", pytest.param("paper", marks=pytest.mark.slow)])
 def test_a_resumed_run_ends_as_an_unbroken_one(spec, tmp_path, recipe):
     spec = replace(spec, recipe=recipe)
     unbroken = ctc.run(spec, out=tmp_path / "unbroken")

@@ -279,7 +279,7 @@ def test_a_method_whose_features_move_refuses_an_update(quick, method):
         ctc.learn(model, distinct_rows(("sky",)), update=True)
 
 
-@pytest.mark.parametrize("method", ["infocomp", "progprompt", *slow("q-tuning")])
+@pytest.mark.parametrize("method", ["infocomp", *slow("progprompt", "q-tuning")])
 def test_tasks_with_and_without_a_prompt_follow_one_another(checkpoint, method):
     model = ctc.new_model({"backbone": checkpoint(), "device": "cpu", "method": method})
     seen = {}

@@ -192,7 +192,7 @@ def test_a_row_does_not_depend_on_its_batch(checkpoint, family, kind):
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize("family", ["modernbert", *slow("distilbert", "mpnet")])
+@pytest.mark.parametrize("family", slow("modernbert", "distilbert", "mpnet"))
 def test_a_step_in_half_precision_is_one_graph_and_near_the_exact_one(checkpoint, family):
     exact, half = (new_model(checkpoint(family), precision=each).network for each in ("fp32", "bf16"))
     corpus, prompt = corpus_of(exact, PAIRS), random_prompt(exact).requires_grad_()

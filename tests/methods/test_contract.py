@@ -20,6 +20,7 @@ from tests.tiny import (
     FAMILIES,
     infocomp_objective,
     new_model,
+    slow,
     small,
     task_prompt,
     toy_rows,
@@ -28,7 +29,7 @@ from tests.tiny import (
     trains_weights,
 )
 
-RECIPES = ["fast", "paper"]
+RECIPES = ["fast", *slow("paper")]
 
 
 def first_logits(model):
@@ -43,7 +44,14 @@ def accuracy(model, index, splits):
 @pytest.mark.unchecked
 @pytest.mark.parametrize(
     ("method", "recipe"),
-    [(name, r) for name in METHODS.built_in for r in (["fast"] if trains_weights(name) else RECIPES)],
+    [
+        *((name, "fast") for name in METHODS.built_in),
+        *(
+            pytest.param(name, "paper", marks=() if name == "per-task" else pytest.mark.slow)
+            for name in METHODS.built_in
+            if not trains_weights(name)
+        ),
+    ],
 )
 def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_path, method, recipe):
     quicker = {"epochs": 4} if trains_weights(method) else {"epochs": 6, "head_rate": 5e-2} if recipe == "paper" else {}
@@ -62,7 +70,7 @@ def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_pat
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize("method", METHODS.built_in)
+@pytest.mark.parametrize("method", ["infocomp", *slow(*(name for name in METHODS.built_in if name != "infocomp"))])
 def test_the_same_seed_gives_the_same_model(checkpoint, method):
     def logits(seed):
         torch.manual_seed(np.random.default_rng().integers(1000))
@@ -136,7 +144,7 @@ def test_probe_warns_of_training_settings_which_it_has_always_accepted(checkpoin
     assert (events[0].text, events[0].warning) == ("Setting 'epochs' does not apply to probe, and has no effect.", True)
 
 
-@pytest.mark.parametrize("recipe", ["fast", pytest.param("paper", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_infocomp_trains_its_prompt_on_every_family(checkpoint, family, recipe):
     model = new_model(checkpoint(family), recipe=recipe, options={"s_info_every": 1})

@@ -27,10 +27,10 @@ def answer(model, task):
     [
         ("infocomp", True, "ac"),
         ("progprompt", True, "a"),
-        ("slm", True, "a"),
-        ("slm", False, ""),
+        pytest.param("slm", True, "a", marks=pytest.mark.slow),
+        pytest.param("slm", False, "", marks=pytest.mark.slow),
         ("replay", True, "ac"),
-        ("mbpa++", True, "ac"),
+        pytest.param("mbpa++", True, "ac", marks=pytest.mark.slow),
         ("replay", False, ""),
     ],
 )

@@ -114,7 +114,9 @@ def test_fifteen_tasks_of_many_lengths_share_a_few_graphs(shallow, graphs, metho
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("precision", "recipe"), [("bf16", "fast"), ("fp16", "paper")])
+@pytest.mark.parametrize(
+    ("precision", "recipe"), [("bf16", "fast"), pytest.param("fp16", "paper", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_autocast_keeps_the_loss_finite(checkpoint, family, precision, recipe, device):
     def losses(precision):

@@ -121,6 +121,7 @@ SEVERAL = {
 }
 
 
+@pytest.mark.unchecked
 @pytest.mark.parametrize("kind", SEVERAL)
 def test_several_labels_are_counted_and_learned(tmp_path, quick, kind):
     path = save(tmp_path, "several", SEVERAL[kind])
