@@ -46,11 +46,10 @@ Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Location = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 Folder = Annotated[str, AfterValidator(located)]
-Options = Annotated[
-    Mapping[str, bool | int | float | str],
-    AfterValidator(lambda options: immutabledict(options)),
-    PlainSerializer(lambda options: dict(options)),
-]
+# A spec is hashable, so its mappings are frozen.
+_FROZEN, _AS_DICT = AfterValidator(lambda given: immutabledict(given)), PlainSerializer(lambda frozen: dict(frozen))
+Options = Annotated[Mapping[str, bool | int | float | str], _FROZEN, _AS_DICT]
+Counts = Annotated[Mapping[str, Count], _FROZEN, _AS_DICT]
 
 # For a user's own files. It is several times quicker than the paper's BERT-base.
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
@@ -152,6 +151,8 @@ class ContinualRun(Settings):
     tasks: tuple[Location | TaskSource, ...] = ()
     data_dir: Location | None = None
     test_size: Count = 7600
+    # Training rows a class, for the tasks that are to have more or fewer than the rest.
+    task_shots: Counts = field(default_factory=immutabledict)
     # Also score the final model without telling it each row's task.
     without_names: bool = False
     # Class-incremental: the one task's classes arrive in this many groups.

@@ -23,7 +23,7 @@ def sweep(
     file: Annotated[
         str,
         typer.Argument(
-            metavar="FILE", help="A grid in TOML, or: standard, long, ablations, study.", show_default=False
+            metavar="FILE", help="A grid in TOML, or: standard, long, ablations, study, uneven.", show_default=False
         ),
     ],
     out: Annotated[Path | None, option("Keep the results here. The same command resumes.", "DIR")] = None,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -21,6 +22,7 @@ from ctc.model.adding import add_task
 from ctc.model.increments import increment_logits, learn_increment
 from ctc.model.inference import answers_alike, given_labels, logits_by_task, own_classes
 from ctc.model.model import Model, open_model
+from ctc.model.options import task_sizes
 from ctc.model.plan import Plan, recorded, require_learnable, resolve
 from ctc.model.router import points, route
 from ctc.spec import ContinualRun
@@ -48,7 +50,7 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
         on_event(caveat)
     if folder and begun and begun.run:
         require_same_spec(folder, begun.run.spec, recorded(spec, plan))
-    tasks = load_steps(spec, plan.sizes, on_event)
+    tasks = load_steps(spec, partial(task_sizes, spec), on_event)
     for index, splits in enumerate(tasks):
         require_learnable(plan, spec.method, splits.task, 0 if _grows_one_task(spec, plan) else index)
 
@@ -109,8 +111,10 @@ def _advance(
             epochs.append(event)
         notify(event)
 
+    name = next(iter(named_tasks(result.spec))) if result.spec.increments else splits.task.name
+    before = replace(before, plan=replace(before.plan, sizes=task_sizes(result.spec, name)))
     if _grows_one_task(result.spec, before.plan):
-        model = learn_increment(before, next(iter(named_tasks(result.spec))), splits, record)
+        model = learn_increment(before, name, splits, record)
         fresh = dict(enumerate(increment_logits(model, tasks[: index + 1], notify)))
     else:
         model = add_task(before, splits, record).model

@@ -44,6 +44,8 @@ def spelled(settings: Mapping[str, Any]) -> str:
 
 
 def _spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{name}={each}" for name, each in value.items()) + "}"
     if isinstance(value, list):
         return ",".join(each if isinstance(each, str) else each["name"] or each["source"] for each in value)
     return f"{value:g}" if isinstance(value, float) else str(value).lower() if isinstance(value, bool) else str(value)

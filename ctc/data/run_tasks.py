@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,6 +43,9 @@ def named_tasks(spec: ContinualRun) -> dict[str, TaskSource | None]:
     for name, count in Counter(name for name, _ in entries).items():
         if count > 1:
             raise CtcError(f"Task '{name}' is named {count} times. Give each task a name of its own.")
+    names = [name for name, _ in entries]
+    for name in (name for name in spec.task_shots if name not in names):
+        raise unknown("task in task_shots", name, names)
     return dict(entries)
 
 
@@ -63,9 +66,9 @@ def _resolve(entry: str | TaskSource) -> tuple[str, TaskSource | None]:
     return source.name or default_name(place), source
 
 
-def load_steps(spec: ContinualRun, sizes: Sizes, notify: Listener) -> list[Splits]:
+def load_steps(spec: ContinualRun, sizes: Callable[[str], Sizes], notify: Listener) -> list[Splits]:
     """What the run learns in turn: its tasks, or the increments of its one task."""
-    tasks = [load_task(spec, sizes, name, source, notify) for name, source in named_tasks(spec).items()]
+    tasks = [load_task(spec, sizes(name), name, source, notify) for name, source in named_tasks(spec).items()]
     return increments(tasks[0], spec.increments, seed=spec.seed) if spec.increments else tasks
 
 

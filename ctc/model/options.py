@@ -89,6 +89,11 @@ def sizes(settings: Settings) -> Sizes:
     return Sizes(shots, settings.train_size or 0, default if validation is None else validation)
 
 
+def task_sizes(spec: ContinualRun, name: str) -> Sizes:
+    own = spec.task_shots.get(name)
+    return sizes(replace(spec, shots=own, train_size=None) if own else spec)
+
+
 def schedule_overrides(settings: Settings) -> dict[str, Any]:
     """The fields of the schedule that the user has set."""
     return {name: value for name in field_names(Schedule) if (value := getattr(settings, name, None)) is not None}

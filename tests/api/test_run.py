@@ -47,6 +47,16 @@ def test_all_methods_and_orders_get_the_same_splits(spec):
     assert digests() == digests(method="probe", tasks=spec.tasks[::-1]) != digests(method="probe", seed=1)
 
 
+def test_a_task_may_have_shots_of_its_own_and_the_others_keep_their_rows(spec):
+    even = replace(spec, method="probe", epochs=None)
+    uneven = ctc.run(replace(even, task_shots={"reviews": 9}))
+    assert [report.train_rows for report in uneven.reports] == [16, 18, 16]
+    assert uneven.reports[2].data_digest == ctc.run(even).reports[2].data_digest
+    assert ctc.ContinualRun.from_toml(uneven.spec.to_toml()) == uneven.spec
+    with pytest.raises(ctc.CtcError, match="Did you mean 'reviews'"):
+        ctc.run(replace(even, task_shots={"review": 9}))
+
+
 @pytest.mark.parametrize("recipe", ["fast", pytest.param("paper", marks=pytest.mark.slow)])
 def test_a_resumed_run_ends_as_an_unbroken_one(spec, tmp_path, recipe):
     spec = replace(spec, recipe=recipe)

@@ -50,7 +50,10 @@ def _in_effect(spec: ContinualRun) -> dict[str, Any]:
     work = Workload(rows, rows * spec.max_length, spec.shots or 0, first_task=True)
     form = {"prompts": prompts, "readout": spec.readout or recipe.readout} if isinstance(method, PromptMethod) else {}
     return {
-        **{name: getattr(spec, name) for name in ("backbone", "data_dir", "test_size", "max_length", "loss")},
+        **{
+            name: getattr(spec, name)
+            for name in ("backbone", "data_dir", "task_shots", "test_size", "max_length", "loss")
+        },
         **vars(sizes(spec)),
         **form,
         **vars(schedule_for(work, method, recipe, prompts, schedule_overrides(spec))),

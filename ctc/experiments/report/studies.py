@@ -20,7 +20,8 @@ from ctc.store.results import RunResult
 # An order's name and a seed. Two runs of one study with the same trial saw the same rows in the same order.
 Trial = tuple[str, int]
 
-_OF_THE_STUDY = ("backbone", "recipe", "data_dir", "shots", "train_size", "validation_shots", "test_size", "increments")
+_OF_THE_DATA = ("data_dir", "task_shots", "validation_shots", "test_size")
+_OF_THE_STUDY = ("backbone", "recipe", "shots", "train_size", "increments", *_OF_THE_DATA)
 _OF_THE_TRIAL = ("order", "tasks", "seed")
 _WITHOUT_BEARING = ("method", "without_names", "device", "compile", "cache_mb")
 
@@ -89,7 +90,7 @@ def _rank(spec: ContinualRun, departed: Values) -> tuple[Any, ...]:
 def _conditions(run: RunResult) -> Hashable:
     spec = run.spec
     own_sources = frozenset(task for task in spec.tasks if task not in run.tasks)
-    data = frozenset(run.tasks), own_sources, spec.data_dir, sizes(spec), spec.test_size
+    data = frozenset(run.tasks), own_sources, spec.data_dir, sizes(spec), spec.task_shots, spec.test_size
     return spec.backbone, spec.recipe, data
 
 
@@ -128,9 +129,7 @@ def _study(
     size = f"{first.shots:,} a class" if first.shots else f"up to {first.train_size or 0:,} rows a task"
     steps = f"{len(next(iter(runs.values())).tasks)} {'increments' if first.increments else 'tasks'}"
     title = f"{steps}, {size}: {first.backbone}, {first.recipe} recipe"
-    data = {
-        name: value for name, value in departed[first].items() if name in ("data_dir", "validation_shots", "test_size")
-    }
+    data = {name: value for name, value in departed[first].items() if name in _OF_THE_DATA}
     orders = tuple(sorted({order for trials in kept for order, _ in trials}))
     return Study(title, {**data, **common}, orders, variants, chosen)
 

@@ -13,6 +13,7 @@ from ctc.data.task import Task
 from ctc.encoder.runtime import choose_device
 from ctc.errors import CtcError
 from ctc.events import ignore
+from ctc.model.options import task_sizes
 from ctc.model.plan import require_learnable, resolve
 from ctc.spec import ContinualRun, TaskSource
 
@@ -44,7 +45,7 @@ def check(runs: Mapping[str, ContinualRun], *, here: bool) -> dict[str, Size]:
             plan = resolve(spec, checkpoint_of)
             # Runs that differ in nothing else have tasks of the same sizes, so each task is read once.
             data = ContinualRun(order=1, data_dir=spec.data_dir, test_size=spec.test_size)
-            seen = [look_at(data, plan.sizes, task, source) for task, source in named_tasks(spec).items()]
+            seen = [look_at(data, task_sizes(spec, task), task, source) for task, source in named_tasks(spec).items()]
             for index, each in enumerate(seen):
                 if each.task:
                     require_learnable(plan, spec.method, each.task, index)

@@ -11,7 +11,7 @@ from ctc.errors import CtcError
 from ctc.events import ignore
 from ctc.experiments.sweep.checking import on_hub
 from ctc.experiments.sweep.sweeping import MODELS, finished, result_path
-from ctc.model.options import sizes
+from ctc.model.options import task_sizes
 from ctc.spec import ContinualRun, TaskSource
 from ctc.store.manifest import read_manifest
 
@@ -25,9 +25,8 @@ def require_fresh(runs: Mapping[str, ContinualRun], out: Path) -> None:
         # Runs that differ in nothing else have the same rows, which are then read once.
         data = ContinualRun(order=1, data_dir=spec.data_dir, test_size=spec.test_size, seed=spec.seed)
         sources = named_tasks(spec).items()
-        steps = [
-            step for task, source in sources for step in as_it_is(data, sizes(spec), task, source, spec.increments)
-        ]
+        found = (as_it_is(data, task_sizes(spec, task), task, source, spec.increments) for task, source in sources)
+        steps = [step for each in found for step in each]
         for report, now in zip(result.reports, steps, strict=False):
             task = report.name
             if now and now != (

@@ -25,7 +25,7 @@ Values = Mapping[str, Any]
 # The alternatives along one side of the grid. Each gives one setting or several.
 Axis = Sequence[Values]
 
-SHIPPED = ("standard", "long", "ablations", "study")
+SHIPPED = ("standard", "long", "ablations", "study", "uneven")
 MOST_RUNS = 100_000
 
 
