@@ -169,4 +169,5 @@ def _report(added: Added, splits: Splits, request: Request) -> LearnReport:
         test=score_on(model, index, splits.test, notify),
         seconds=perf_counter() - request.started,
         kept_examples=kept_examples(model.state.tasks[index]),
+        helped_by=added.lender,
     )

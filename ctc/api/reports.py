@@ -50,6 +50,8 @@ class LearnReport:
     kept_examples: int = 0
     # Only after an update.
     changes: Changes | None = None
+    # The earlier task whose prompt this one has borrowed, as it did better under that than under none.
+    helped_by: str | None = None
 
     def __repr__(self) -> str:
         taken = rows(self.train_rows)
@@ -63,4 +65,5 @@ class LearnReport:
         before = self.changes and self.changes.test_before
         named = (("Held out", self.held_out), ("Test before", before), ("Test", self.test))
         scores = (f"{name}: {each}" for name, each in named if each)
-        return "\n".join([printable(f"{done}, in {duration(self.seconds)}."), *scores])
+        helped = f" '{self.helped_by}' helped, by lending its prompt." if self.helped_by else ""
+        return "\n".join([printable(f"{done}, in {duration(self.seconds)}.{helped}"), *scores])

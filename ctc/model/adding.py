@@ -1,4 +1,4 @@
-"""Add a task that can be updated: class statistics, under no prompt and, if that proves better, under its own."""
+"""Add a task that can be updated: class statistics, under no prompt and, if that proves better, under one."""
 
 from dataclasses import dataclass, replace
 
@@ -14,6 +14,7 @@ from ctc.heads.statistics.record import Statistics, of_names
 from ctc.heads.statistics.scoring import score, scorer_of
 from ctc.heads.targets import Logits, Members, Target, members_of, target_of
 from ctc.methods.method import is_gradient_free
+from ctc.model.borrowing import best_lender, with_loan
 from ctc.model.damage import require_whole
 from ctc.model.inference import corpus_scores, own_classes, task_logits
 from ctc.model.learning import learn_from, training_context
@@ -39,6 +40,8 @@ class Added:
     held_out: Logits | None = None
     # Without statistics: the rows as they were encoded, so that they need not be again.
     context: TrainingContext | None = None
+    # The earlier task whose prompt it answers under.
+    lender: str | None = None
 
 
 def add_task(model: Model, splits: Splits, notify: Listener = ignore) -> Added:
@@ -50,12 +53,14 @@ def add_task(model: Model, splits: Splits, notify: Listener = ignore) -> Added:
     trains = _trains_a_prompt(model, context)
     # The statistics judge the prompt, so the method needs validation rows only to choose an epoch.
     chooses = context.schedule.keep == "best" and not context.task.multi_label
-    model = learn_from(model, context if chooses else replace(context, validation=None), train=trains)
+    grown = learn_from(model, context if chooses else replace(context, validation=None), train=trains)
     with within_memory(f"learning task '{context.task.name}'", f"Earlier tasks are intact. {CACHE_ADVICE}"):
-        statistics, held_out = _statistics(model, context, splits, views=1 + trains)
-    index = len(model.state.tasks) - 1
-    state = with_task(model.state, index, with_statistics(model.state.tasks[index], statistics))
-    return Added(replace(model, state=state), cut, held_out)
+        lender = None if trains or len(context.task.labels) > MOST_PROMPTED_CLASSES else best_lender(model, context)
+        grown = with_loan(grown, lender) if lender else grown
+        statistics, held_out = _statistics(grown, context, splits, views=2 if trains or lender else 1, trains=trains)
+    index = len(model.state.tasks)
+    state = with_task(grown.state, index, with_statistics(grown.state.tasks[index], statistics))
+    return Added(replace(grown, state=state), cut, held_out, lender=lender.task.name if lender else None)
 
 
 def held_out_logits(added: Added, validation: Examples, notify: Listener) -> Logits:
@@ -87,8 +92,13 @@ def _trains_a_prompt(model: Model, context: TrainingContext) -> bool:
     return not is_gradient_free(model.plan.method) and (worthwhile or bool(model.plan.overrides))
 
 
-def _statistics(model: Model, context: TrainingContext, splits: Splits, views: int) -> tuple[Statistics, Logits | None]:
-    """The newest task's statistics, and its validation rows' logits from a head that lacks them."""
+def _statistics(
+    model: Model, context: TrainingContext, splits: Splits, *, views: int, trains: bool
+) -> tuple[Statistics, Logits | None]:
+    """The newest task's statistics, and its validation rows' logits from a head that lacks them.
+
+    If it `trains` its prompt, only the validation rows can judge that.
+    """
     network, task, notify, trained = model.network, context.task, context.notify, len(splits.train)
     prompts, target = view_prompts(model, len(model.state.tasks) - 1, views), target_of(task)
     parts = filter(None, (context.train, context.validation))
@@ -97,7 +107,7 @@ def _statistics(model: Model, context: TrainingContext, splits: Splits, views: i
     blank = of_names(target, names_of(network, task, context.max_length), views=views, tokens=model.plan.token_weights)
     texts = distinct_texts(blank, taken.rows, members_of(taken, len(task.labels)))
     unprompted: Bool[Tensor, " rows"] = torch.arange(len(taken)) >= trained
-    absorbed = absorb(blank, texts, taken.rows, features[:, : len(taken)], notify, unprompted)
+    absorbed = absorb(blank, texts, taken.rows, features[:, : len(taken)], notify, unprompted if trains else None)
     full = absorbed.statistics
     if not splits.validation:
         return full, None
@@ -108,7 +118,7 @@ def _statistics(model: Model, context: TrainingContext, splits: Splits, views: i
         pairs = zip(choices, features[:, trained:], strict=True)
         held_out = [score(scorer_of(choice), own, splits.validation.rows)[0] for choice, own in pairs]
     truth = members_of(splits.validation, len(task.labels))
-    if views > 1 and not validation_shortfall(context) and not _clearly_better(target, held_out[1], held_out[0], truth):
+    if trains and not validation_shortfall(context) and not _clearly_better(target, held_out[1], held_out[0], truth):
         notify(Notice(f"{task.name}: its prompt did no better on the held-out rows, so it answers without one."))
         return choices[0], held_out[0]
     return choices[-1], held_out[-1]

@@ -115,7 +115,7 @@ def _with_new_labels(model: Model, learned: LearnedTask, old: Statistics, task: 
         return grown
     notify(
         Notice(
-            f"{task.name}: its prompt was trained on {old.prompted_classes} classes of what are now "
+            f"{task.name}: its prompt was chosen for {old.prompted_classes} classes of what are now "
             f"{len(task.labels)}, so it answers without one. With all the rows, --replace trains a new one."
         )
     )

@@ -16,6 +16,7 @@ from torch import Tensor
 from ctc.backbones.layout import lay_out
 from ctc.data.templates import frame
 from ctc.encoder.network import Network, Prompt
+from ctc.events import Notice
 from ctc.state import LearnedTask, State, Tensors
 from ctc.training.context import TrainingContext, generator
 
@@ -82,6 +83,8 @@ def start_parts(bank: Bank, context: TrainingContext, state: State) -> Tensors:
     parts = {part.name: usual(part) for part in bank}
     whole = joiner(bank, state.tasks)(parts)
     donors = {p.name: p.donor(context, state.tasks, whole) for p in bank if p.donor and p.length and state.tasks}
+    for name in dict.fromkeys(donor.task.name for donor in donors.values() if donor):
+        context.notify(Notice(f"{context.task.name}: its prompt starts from that of '{name}'."))
     return parts | {name: donor.tensors[name] for name, donor in donors.items() if donor}
 
 

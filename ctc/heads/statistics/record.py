@@ -92,6 +92,10 @@ def has_statistics(tensors: Mapping[str, Tensor]) -> bool:
     return f"{PREFIX}ledger" in tensors
 
 
+def has_prompted_view(tensors: Mapping[str, Tensor]) -> bool:
+    return f"{PREFIX}prompted.usual.rows" in tensors
+
+
 def statistics_tensors(statistics: Statistics, device: torch.device) -> dict[str, Tensor]:
     records: dict[str, Any] = {"names": statistics.names, "tokens": statistics.tokens}
     for name, view in zip(_VIEWS, statistics.views, strict=False):

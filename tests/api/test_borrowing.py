@@ -1,0 +1,70 @@
+"""A small task answers under an earlier task's prompt, if its rows favour that."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+import ctc
+from ctc.events import Notice
+from ctc.model.views import own_prompt, with_task
+from tests.tiny import distinct_rows
+
+FEW, TEST = distinct_rows(("tools", "fruit"), 6, seed=1), distinct_rows(rows=40, seed=2)
+TEXTS = [text for text, _ in TEST]
+
+
+@pytest.fixture(scope="module")
+def large(checkpoint):
+    """A model whose one task has trained a prompt."""
+    blank = ctc.new_model({"backbone": checkpoint(), "device": "cpu", "token_weights": False})
+    settings = {"epochs": 6, "rate": 0.1, "validation_shots": 0}
+    return ctc.learn(blank, distinct_rows(rows=40), name="large", settings=settings)[0]
+
+
+@pytest.fixture(scope="module")
+def helped(large):
+    return ctc.learn(large, FEW, name="small", test=TEST)
+
+
+def probabilities(model):
+    return [each.probabilities for each in ctc.predict(model, TEXTS, task="small")]
+
+
+def test_a_small_task_does_better_under_a_related_tasks_prompt_and_says_whose(large, helped):
+    model, report = helped
+    alone = ctc.learn(ctc.forget(large, "large"), FEW, name="small", test=TEST)[1]
+    assert (report.helped_by, alone.helped_by) == ("large", None)
+    assert "'large' helped" in str(report)
+    assert torch.equal(own_prompt(model, 1), own_prompt(large, 0))
+    assert report.test.accuracy > alone.test.accuracy + 5
+
+
+def test_the_borrower_outlives_its_lender_and_takes_updates(helped, tmp_path):
+    ctc.save(helped[0], tmp_path / "model")
+    ctc.forget(tmp_path / "model", "large")
+    assert probabilities(tmp_path / "model") == probabilities(helped[0])
+    updated, report = ctc.learn(helped[0], distinct_rows(rows=3, seed=3), name="small", update=True, test=TEST)
+    assert len(updated.scorer(1).statistics.views) == 2
+    assert report.test.accuracy > helped[1].test.accuracy - 5
+
+
+def test_a_prompt_that_harms_is_not_borrowed(large):
+    learned = large.state.tasks[0]
+    noise = 100 * torch.randn(learned.tensors["private"].shape, generator=torch.Generator().manual_seed(0))
+    spoiled = with_task(large.state, 0, replace(learned, tensors={**learned.tensors, "private": noise}))
+    model, report = ctc.learn(replace(large, state=spoiled), distinct_rows(rows=15, seed=1), name="small")
+    assert report.helped_by is None
+    assert len(model.scorer(1).statistics.views) == 1
+
+
+def test_nothing_is_lent_if_prompts_are_to_start_afresh(large):
+    options = {**large.settings.options, "private_start": "fresh"}
+    fresh = replace(large, settings=replace(large.settings, options=options))
+    assert ctc.learn(fresh, FEW, name="small")[1].helped_by is None
+
+
+def test_a_task_that_trains_says_whose_prompt_it_starts_from(large):
+    events = []
+    ctc.learn(large, distinct_rows(seed=1), name="next", settings={"epochs": 1}, on_event=events.append)
+    assert Notice("next: its prompt starts from that of 'large'.") in events
