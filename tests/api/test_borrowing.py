@@ -49,6 +49,14 @@ def test_the_borrower_outlives_its_lender_and_takes_updates(helped, tmp_path):
     assert report.test.accuracy > helped[1].test.accuracy - 5
 
 
+def test_a_task_with_several_labels_a_text_borrows_too(large):
+    rows = [(text, [label, "food"] if label == "fruit" else [label]) for text, label in FEW]
+    model, report = ctc.learn(large, rows, name="small")
+    assert report.helped_by == "large"
+    assert torch.equal(own_prompt(model, 1), own_prompt(large, 0))
+    assert all(len(each) == 3 for each in probabilities(model))
+
+
 def test_a_prompt_that_harms_is_not_borrowed(large):
     learned = large.state.tasks[0]
     noise = 100 * torch.randn(learned.tensors["private"].shape, generator=torch.Generator().manual_seed(0))
