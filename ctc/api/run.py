@@ -117,7 +117,9 @@ def _advance(
         model = learn_increment(before, name, splits, record)
         fresh = dict(enumerate(increment_logits(model, tasks[: index + 1], notify)))
     else:
-        model = add_task(before, splits, record).model
+        # A run that began before there was such an option has none in its spec, and goes on without.
+        lending = result.reports if result.spec.options.get("borrow") else ()
+        model = add_task(before, splits, record, sizes=dict(enumerate(each.train_rows for each in lending))).model
         changed = [old for old in range(index) if not answers_alike(before, model, old)]
         fresh = {task: _test_logits(model, task, tasks[task], notify) for task in (*changed, index)}
     scores = tuple(

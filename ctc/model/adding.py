@@ -1,5 +1,6 @@
 """Add a task that can be updated: class statistics, under no prompt and, if that proves better, under one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import torch
@@ -14,7 +15,7 @@ from ctc.heads.statistics.record import Statistics, of_names
 from ctc.heads.statistics.scoring import score, scorer_of
 from ctc.heads.targets import Logits, Members, Target, members_of, target_of
 from ctc.methods.method import is_gradient_free
-from ctc.model.borrowing import best_lender, with_loan
+from ctc.model.borrowing import best_lender, larger_lender, with_loan
 from ctc.model.damage import require_whole
 from ctc.model.inference import corpus_scores, own_classes, task_logits
 from ctc.model.learning import learn_from, training_context
@@ -44,11 +45,18 @@ class Added:
     lender: str | None = None
 
 
-def add_task(model: Model, splits: Splits, notify: Listener = ignore) -> Added:
-    """The model with one more task, which has class statistics if the plan or its several labels call for them."""
+def add_task(
+    model: Model, splits: Splits, notify: Listener = ignore, *, sizes: Mapping[int, int] | None = None
+) -> Added:
+    """The model with one more task, which has class statistics if the plan or its several labels call for them.
+
+    `sizes` has earlier tasks' training rows by place. A task without statistics borrows a prompt only from those.
+    """
     context = training_context(model, splits, notify)
     cut = int(context.train.corpus.cut.sum())
     if not (model.plan.updatable or splits.task.multi_label):
+        with within_memory(f"learning task '{context.task.name}'", f"Earlier tasks are intact. {CACHE_ADVICE}"):
+            context = replace(context, lender=larger_lender(model, context, sizes or {}))
         return Added(learn_from(model, context), cut, None, context)
     trains = _trains_a_prompt(model, context)
     # The statistics judge the prompt, so the method needs validation rows only to choose an epoch.

@@ -1,5 +1,6 @@
-"""A task with too few rows to train a prompt of its own may answer under an earlier task's."""
+"""A small task may borrow an earlier task's whole prompt: to start from, or to answer under if it trains none."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import torch
@@ -16,14 +17,21 @@ from ctc.state import LearnedTask
 from ctc.training.context import TrainingContext
 from ctc.training.head_start import fitting_sample
 
+# A task is small beside one with this many times its rows. The prompts of tasks of 20 a class gave others nothing.
+LARGER = 10
+# On a few rows the errors are noisy, and a large task's prompt seldom harms. So it may err this much more than none.
+_LARGE_TASKS_ALLOWANCE = 1.05
+
 
 def best_lender(model: Model, context: TrainingContext) -> LearnedTask | None:
     """The task under whose prompt a quick head errs least on the new rows. None if it errs least under no prompt."""
-    lenders = _lenders(model)
-    if not lenders:
-        return None
-    errors = [_unseen_error(context, prompt) for prompt in (None, *lenders.values())]
-    return (None, *(model.state.tasks[place] for place in lenders))[errors.index(min(errors))]
+    return _least_error(model, context, _lenders(model, range(len(model.state.tasks))), 1.0)
+
+
+def larger_lender(model: Model, context: TrainingContext, sizes: Mapping[int, int]) -> LearnedTask | None:
+    """Likewise, among the far larger of the tasks whose training rows are in `sizes`, by place."""
+    larger = [place for place, rows in sizes.items() if rows >= LARGER * len(context.train.rows)]
+    return _least_error(model, context, _lenders(model, larger), _LARGE_TASKS_ALLOWANCE)
 
 
 def with_loan(model: Model, lender: LearnedTask) -> Model:
@@ -35,12 +43,22 @@ def with_loan(model: Model, lender: LearnedTask) -> Model:
     return replace(model, state=with_task(model.state, index, replace(borrower, tensors={**borrower.tensors, **loan})))
 
 
-def _lenders(model: Model) -> dict[int, Prompt]:
-    """By place, each distinct prompt that a task answers under. Only a method whose parts have donors lends any."""
-    bank, found = model.plan.bank, dict[int, Prompt]()
-    if not any(part.donor and part.length for part in bank) or model.plan.method.builds_on_earlier:
+def _least_error(
+    model: Model, context: TrainingContext, lenders: Mapping[int, Prompt], allowance: float
+) -> LearnedTask | None:
+    if not lenders:
+        return None
+    errors = [allowance * _unseen_error(context, None), *(_unseen_error(context, each) for each in lenders.values())]
+    return (None, *(model.state.tasks[place] for place in lenders))[errors.index(min(errors))]
+
+
+def _lenders(model: Model, places: Collection[int]) -> dict[int, Prompt]:
+    """By place, each distinct prompt that these tasks answer under. Only a method with the option `borrow` lends."""
+    plan, found = model.plan, dict[int, Prompt]()
+    if not (getattr(plan.options, "borrow", False) and any(part.donor and part.length for part in plan.bank)):
         return found
-    for place, learned in enumerate(model.state.tasks):
+    for place in places:
+        learned = model.state.tasks[place]
         in_use = has_prompted_view(learned.tensors) or not has_statistics(learned.tensors)
         prompt = own_prompt(model, place) if in_use and is_trained(learned) else None
         if prompt is not None and not any(torch.equal(prompt, other) for other in found.values()):

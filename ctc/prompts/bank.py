@@ -70,7 +70,7 @@ def fresh_prompt(context: TrainingContext, length: int, purpose: str, *, behind:
 
 
 def start_parts(bank: Bank, context: TrainingContext, state: State) -> Tensors:
-    """Each part as a new task begins with it: shared, copied from its donor, or fresh."""
+    """Each part as a new task begins with it: copied from its lender or donor, shared, or fresh."""
 
     def usual(part: Part) -> Prompt:
         if part.name in state.shared:
@@ -81,8 +81,7 @@ def start_parts(bank: Bank, context: TrainingContext, state: State) -> Tensors:
         return fresh_prompt(context, part.length, part.stream or part.name, behind=behind)
 
     parts = {part.name: usual(part) for part in bank}
-    whole = joiner(bank, state.tasks)(parts)
-    donors = {p.name: p.donor(context, state.tasks, whole) for p in bank if p.donor and p.length and state.tasks}
+    donors = _donors(bank, context, state, parts)
     for name in dict.fromkeys(donor.task.name for donor in donors.values() if donor):
         context.notify(Notice(f"{context.task.name}: its prompt starts from that of '{name}'."))
     return parts | {name: donor.tensors[name] for name, donor in donors.items() if donor}
@@ -113,6 +112,13 @@ def joined_length(bank: Bank, index: int) -> int:
 
 def stack(*prompts: Float[Tensor, "layers parts _length embedding"]) -> Prompt:
     return torch.cat(prompts, dim=2)
+
+
+def _donors(bank: Bank, context: TrainingContext, state: State, parts: Tensors) -> Mapping[str, LearnedTask | None]:
+    if context.lender:
+        return {name: context.lender for name in parts if name in context.lender.tensors}
+    whole = joiner(bank, state.tasks)(parts)
+    return {p.name: p.donor(context, state.tasks, whole) for p in bank if p.donor and p.length and state.tasks}
 
 
 def _copies(part: Part, index: int) -> int:

@@ -17,6 +17,7 @@ from ctc.events import Listener
 from ctc.heads.fitting import AnyLabels
 from ctc.losses import Loss
 from ctc.spec import Decay, HeadKind, Keep, Placement
+from ctc.state import LearnedTask
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class TrainingContext:
     task_known: bool
     max_length: int
     notify: Listener
+    # An earlier task whose whole prompt this one's is to start from.
+    lender: LearnedTask | None = None
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A small task answers under an earlier task's prompt, if its rows favour that."""
+"""A small task borrows an earlier task's prompt, if its rows favour that."""
 
 from dataclasses import replace
 
@@ -6,9 +6,14 @@ import pytest
 import torch
 
 import ctc
+from ctc.api import run as running
 from ctc.events import Notice
+from ctc.methods.frozen import factory
+from ctc.model.plan import recorded
 from ctc.model.views import own_prompt, with_task
-from tests.tiny import distinct_rows
+from ctc.prompts.bank import start_parts
+from tests.api.test_run import interrupt_at
+from tests.tiny import distinct_rows, write_csv
 
 FEW, TEST = distinct_rows(("tools", "fruit"), 6, seed=1), distinct_rows(rows=40, seed=2)
 TEXTS = [text for text, _ in TEST]
@@ -66,8 +71,9 @@ def test_a_prompt_that_harms_is_not_borrowed(large):
     assert len(model.scorer(1).statistics.views) == 1
 
 
-def test_nothing_is_lent_if_prompts_are_to_start_afresh(large):
-    options = {**large.settings.options, "private_start": "fresh"}
+@pytest.mark.parametrize("option", [{"borrow": False}, {"private_start": "fresh"}])
+def test_nothing_is_lent_if_an_option_forbids_it(large, option):
+    options = {**large.settings.options, **option}
     fresh = replace(large, settings=replace(large.settings, options=options))
     assert ctc.learn(fresh, FEW, name="small")[1].helped_by is None
 
@@ -76,3 +82,49 @@ def test_a_task_that_trains_says_whose_prompt_it_starts_from(large):
     events = []
     ctc.learn(large, distinct_rows(seed=1), name="next", settings={"epochs": 1}, on_event=events.append)
     assert Notice("next: its prompt starts from that of 'large'.") in events
+
+
+@pytest.fixture
+def uneven(checkpoint, tmp_path):
+    """A run whose first task has ten times the rows of its last, and whose second has not."""
+    shots = {"large": 30, "middling": 4, "small": 3}
+    files = [write_csv(tmp_path / f"{name}.csv", distinct_rows(rows=40, seed=seed)) for seed, name in enumerate(shots)]
+    sizes = {"task_shots": shots, "validation_shots": 0, "test_size": 4}
+    return ctc.ContinualRun(backbone=checkpoint(), tasks=files, epochs=2, rate=0.1, device="cpu", **sizes)
+
+
+@pytest.fixture
+def starts(monkeypatch):
+    """By task, the parts that its training began with."""
+    found = {}
+    monkeypatch.setattr(
+        factory,
+        "start_parts",
+        lambda bank, context, state: found.setdefault(context.task.name, start_parts(bank, context, state)),
+    )
+    return found
+
+
+def same_parts(start, learned):
+    return [name for name, part in start.items() if torch.equal(part, learned.tensors[name])]
+
+
+def test_in_a_run_a_small_task_starts_from_the_whole_prompt_of_a_far_larger_one(uneven, starts, tmp_path):
+    ctc.run(uneven, out=tmp_path / "run")
+    large, middling, _ = ctc.load(tmp_path / "run").state.tasks
+    assert same_parts(starts["small"], large) == ["private", "shared"]
+    assert same_parts(starts["small"], middling) == []
+
+
+@pytest.mark.slow
+def test_a_run_that_began_before_borrowing_resumes_without_it(uneven, starts, tmp_path, monkeypatch):
+    def as_before(spec, plan):
+        settled = recorded(spec, plan)
+        return replace(settled, options={name: value for name, value in settled.options.items() if name != "borrow"})
+
+    monkeypatch.setattr(running, "recorded", as_before)
+    with pytest.raises(KeyboardInterrupt):
+        ctc.run(uneven, out=tmp_path / "run", on_event=interrupt_at(2))
+    monkeypatch.setattr(running, "recorded", recorded)
+    ctc.run(uneven, out=tmp_path / "run")
+    assert "shared" in same_parts(starts["small"], ctc.load(tmp_path / "run").state.tasks[1])

@@ -46,6 +46,8 @@ class Options:
     old_tasks: Literal["own", "latest"] = "own"
     # Whether P may start as a copy of the most similar earlier task's.
     private_start: Literal["nearest", "fresh"] = "nearest"
+    # Whether a small task may borrow an earlier task's whole prompt, P and S together. Not if P must start fresh.
+    borrow: bool = True
 
     def __post_init__(self) -> None:
         find_loss("p_info", self.p_info)
@@ -134,6 +136,6 @@ INFOCOMP = prompt_method(
     options=Options,
     bank=bank,
     extend=with_losses,
-    recipes={"paper": {"s_info_every": 1, "old_tasks": "latest", "private_start": "fresh"}},
+    recipes={"paper": {"s_info_every": 1, "old_tasks": "latest", "private_start": "fresh", "borrow": False}},
     trains="P, S and a head",
 )
