@@ -57,7 +57,8 @@ def _in_effect(spec: ContinualRun) -> dict[str, Any]:
         **vars(sizes(spec)),
         **form,
         **vars(schedule_for(work, method, recipe, prompts, schedule_overrides(spec))),
-        **spec.options,
+        # Nothing is borrowed unless `private_start` departs too.
+        **{name: value for name, value in spec.options.items() if name != "borrow"},
         "task_known": spec.task_known,
         "updatable": is_updatable(spec, method, options),
     }
