@@ -54,6 +54,7 @@ def test_the_borrower_outlives_its_lender_and_takes_updates(helped, tmp_path):
     assert report.test.accuracy > helped[1].test.accuracy - 5
 
 
+@pytest.mark.slow
 def test_a_task_with_several_labels_a_text_borrows_too(large):
     rows = [(text, [label, "food"] if label == "fruit" else [label]) for text, label in FEW]
     model, report = ctc.learn(large, rows, name="small")
@@ -78,6 +79,7 @@ def test_nothing_is_lent_if_an_option_forbids_it(large, option):
     assert ctc.learn(fresh, FEW, name="small")[1].helped_by is None
 
 
+@pytest.mark.slow
 def test_a_task_that_trains_says_whose_prompt_it_starts_from(large):
     events = []
     ctc.learn(large, distinct_rows(seed=1), name="next", settings={"epochs": 1}, on_event=events.append)

@@ -144,7 +144,11 @@ def test_a_sweep_resumes_skips_and_gives_what_single_runs_give(capsys, file, tmp
 def test_a_failed_run_is_recorded_stops_no_other_and_is_tried_again(capsys, file, tmp_path, monkeypatch):
     out, learn = tmp_path / "out", running.add_task
     with monkeypatch.context() as patch:
-        patch.setattr(running, "add_task", lambda model, *rest: learn(model, *rest) if model.settings.seed else 1 / 0)
+        patch.setattr(
+            running,
+            "add_task",
+            lambda model, *rest, **named: learn(model, *rest, **named) if model.settings.seed else 1 / 0,
+        )
         outcome = invoke(capsys, "sweep", file, "--out", out)
     assert (outcome.code, len(scores(out))) == (1, 2)
     assert ["ZeroDivisionError" in path.read_text() for path in (out / "failures").iterdir()] == [True, True]
