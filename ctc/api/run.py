@@ -119,7 +119,7 @@ def _advance(
     else:
         # A run that began before there was such an option has none in its spec, and goes on without.
         lending = result.reports if result.spec.options.get("borrow") else ()
-        model = add_task(before, splits, record, sizes=dict(enumerate(each.train_rows for each in lending))).model
+        model = add_task(before, splits, record, sizes=[each.train_rows for each in lending]).model
         changed = [old for old in range(index) if not answers_alike(before, model, old)]
         fresh = {task: _test_logits(model, task, tasks[task], notify) for task in (*changed, index)}
     scores = tuple(

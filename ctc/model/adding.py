@@ -1,6 +1,6 @@
 """Add a task that can be updated: class statistics, under no prompt and, if that proves better, under one."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -45,18 +45,16 @@ class Added:
     lender: str | None = None
 
 
-def add_task(
-    model: Model, splits: Splits, notify: Listener = ignore, *, sizes: Mapping[int, int] | None = None
-) -> Added:
+def add_task(model: Model, splits: Splits, notify: Listener = ignore, *, sizes: Sequence[int] = ()) -> Added:
     """The model with one more task, which has class statistics if the plan or its several labels call for them.
 
-    `sizes` has earlier tasks' training rows by place. A task without statistics borrows a prompt only from those.
+    `sizes` has earlier tasks' training rows, in order. A task without statistics borrows a prompt only from those.
     """
     context = training_context(model, splits, notify)
     cut = int(context.train.corpus.cut.sum())
     if not (model.plan.updatable or splits.task.multi_label):
         with within_memory(f"learning task '{context.task.name}'", f"Earlier tasks are intact. {CACHE_ADVICE}"):
-            context = replace(context, lender=larger_lender(model, context, sizes or {}))
+            context = replace(context, lender=larger_lender(model, context, sizes))
         return Added(learn_from(model, context), cut, None, context)
     trains = _trains_a_prompt(model, context)
     # The statistics judge the prompt, so the method needs validation rows only to choose an epoch.

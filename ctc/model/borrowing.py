@@ -1,6 +1,6 @@
 """A small task may borrow an earlier task's whole prompt: to start from, or to answer under if it trains none."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import torch
@@ -28,9 +28,9 @@ def best_lender(model: Model, context: TrainingContext) -> LearnedTask | None:
     return _least_error(model, context, _lenders(model, range(len(model.state.tasks))), 1.0)
 
 
-def larger_lender(model: Model, context: TrainingContext, sizes: Mapping[int, int]) -> LearnedTask | None:
-    """Likewise, among the far larger of the tasks whose training rows are in `sizes`, by place."""
-    larger = [place for place, rows in sizes.items() if rows >= LARGER * len(context.train.rows)]
+def larger_lender(model: Model, context: TrainingContext, sizes: Sequence[int]) -> LearnedTask | None:
+    """Likewise, among the far larger of the tasks whose training rows are in `sizes`, in order."""
+    larger = [place for place, rows in enumerate(sizes) if rows >= LARGER * len(context.train.rows)]
     return _least_error(model, context, _lenders(model, larger), _LARGE_TASKS_ALLOWANCE)
 
 

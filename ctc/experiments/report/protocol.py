@@ -23,7 +23,8 @@ _OPEN: Mapping[str, Callable[[Any], bool]] = MappingProxyType(
         "max_length": lambda length: length >= ContinualRun.max_length,
     }
 )
-_UNSTATED = ("layout", "dropout", "warm_up", "weight_decay", "validation_curve", "old_tasks", "residual_mlp")
+# `borrow` has no effect unless `private_start` departs too.
+_UNSTATED = ("layout", "dropout", "warm_up", "weight_decay", "validation_curve", "old_tasks", "residual_mlp", "borrow")
 
 
 def off_protocol(spec: ContinualRun) -> list[str]:
@@ -57,8 +58,7 @@ def _in_effect(spec: ContinualRun) -> dict[str, Any]:
         **vars(sizes(spec)),
         **form,
         **vars(schedule_for(work, method, recipe, prompts, schedule_overrides(spec))),
-        # Nothing is borrowed unless `private_start` departs too.
-        **{name: value for name, value in spec.options.items() if name != "borrow"},
+        **spec.options,
         "task_known": spec.task_known,
         "updatable": is_updatable(spec, method, options),
     }
