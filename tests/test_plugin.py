@@ -74,6 +74,7 @@ def test_list_shows_all_three_parts(capsys):
 
 
 @pytest.mark.usefixtures("installed")
+@pytest.mark.slow
 def test_the_example_method_starts_from_the_last_prompt_and_is_held_near_it(checkpoint):
     def step(**settings):
         stream = [toy_task("one", validation=0), toy_task("two", ("pets", "sky"), validation=0)]

@@ -63,6 +63,7 @@ def test_a_sweep_compares_the_baselines_and_its_report_has_the_incremental_accur
     assert repr(probe.average_incremental_accuracy) in report.to_csv()
 
 
+@pytest.mark.slow
 def test_the_command(settings, capsys):
     command = ("run", "--tasks", settings["tasks"][0], "--increments", 2, "--backbone", settings["backbone"])
     assert all(part in invoke(capsys, *command).out for part in ("All so far", "Average incremental"))

@@ -83,6 +83,7 @@ def test_labels_merge_and_drop(tags):
     assert [each.labels for each in ctc.predict(model, texts)] == [("fruit",), ("fruit",), ()]
 
 
+@pytest.mark.slow
 def test_the_commands_and_a_run(tags, tmp_path, capsys, checkpoint):
     ctc.save(tags, model := tmp_path / "model")
     (file := tmp_path / "tags.jsonl").write_text("\n".join(map(json.dumps, tagged(seed=1))))

@@ -66,6 +66,7 @@ def test_a_task_with_no_statistics_is_reviewed_by_the_rows_alone(quick):
     assert {each.index for each in ctc.review(model, NOISY)[:4]} == {*SWAPPED}
 
 
+@pytest.mark.slow
 def test_flagging_under_a_named_task_keeps_its_word(checkpoint):
     blank = ctc.new_model({"backbone": checkpoint(), "device": "cpu", "validation_shots": 0, "epochs": 1})
     own, foreign = (

@@ -40,6 +40,7 @@ def test_a_result_records_its_spec_and_versions_and_repeats(spec):
     assert ctc.run(ctc.ContinualRun.from_toml(result.spec.to_toml())).scores == result.scores
 
 
+@pytest.mark.slow
 def test_all_methods_and_orders_get_the_same_splits(spec):
     def digests(**changes):
         return {report.name: report.data_digest for report in ctc.run(replace(spec, **changes)).reports}

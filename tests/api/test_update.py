@@ -58,6 +58,7 @@ def test_new_labels_are_learned_and_old_ones_kept(two):
     assert rival.share == 5 * old.count(rival.old_label) >= 50
 
 
+@pytest.mark.slow
 def test_the_order_of_updates_hardly_matters(blank):
     rows = distinct_rows(ALL, 16)
     ways = [[rows], [rows[:32], rows[32:]], [rows[32:], rows[:16], rows[16:32]], [rows[::2], rows[1::2]]]
@@ -280,6 +281,7 @@ def test_a_method_whose_features_move_refuses_an_update(quick, method):
 
 
 @pytest.mark.parametrize("method", ["infocomp", *slow("progprompt", "q-tuning")])
+@pytest.mark.slow
 def test_tasks_with_and_without_a_prompt_follow_one_another(checkpoint, method):
     model = ctc.new_model({"backbone": checkpoint(), "device": "cpu", "method": method})
     seen = {}

@@ -103,6 +103,7 @@ def test_an_out_folder_that_holds_something_else_is_left_alone(capsys, checkpoin
     assert read_manifest(tmp_path / "run") == before
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_finished_tasks(checkpoint, tmp_path):
     def hear_interrupts():
         signal.signal(signal.SIGINT, signal.default_int_handler)

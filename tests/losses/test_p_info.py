@@ -11,7 +11,7 @@ from ctc.encoder.corpus import word_embeddings
 from ctc.losses import p_info
 from ctc.model.learning import training_context
 from ctc.training.loop import minimise
-from tests.tiny import infocomp_objective, new_model, toy_task
+from tests.tiny import infocomp_objective, new_model, slow, toy_task
 
 
 def drawn(*shape):
@@ -58,7 +58,7 @@ def test_infonce_is_infoprompts_formula_and_ignores_padding():
 
 
 @pytest.mark.parametrize("form", ["classes", "infonce"])
-@pytest.mark.parametrize("recipe", ["paper", "fast"])
+@pytest.mark.parametrize("recipe", ["paper", *slow("fast")])
 def test_more_weight_ties_the_prompt_closer_to_the_head(checkpoint, form, recipe):
     model, splits = new_model(checkpoint(), recipe=recipe, epochs=4, rate=1e-2, head_rate=1e-4), toy_task("one")
     context = training_context(model, splits)

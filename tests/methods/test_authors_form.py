@@ -13,7 +13,7 @@ from torch.testing import assert_close
 import ctc
 from ctc.model.inference import task_logits
 from ctc.model.learning import learn_task, training_context
-from tests.tiny import infocomp_objective, new_model, small, toy_rows, toy_stream, toy_task
+from tests.tiny import infocomp_objective, new_model, slow, small, toy_rows, toy_stream, toy_task
 
 TEXT_LENGTH = 39
 SETTINGS = {"recipe": "authors", "max_length": TEXT_LENGTH + 1, "warm_up": 0}
@@ -114,7 +114,7 @@ def test_it_is_the_papers_protocol_in_all_else(checkpoint):
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize("method", ["infocomp", "progprompt", "per-task", "prompt-tuning", "q-tuning"])
+@pytest.mark.parametrize("method", ["infocomp", "progprompt", *slow("per-task", "prompt-tuning", "q-tuning")])
 def test_a_prompt_method_learns_and_reloads_in_this_form(checkpoint, tmp_path, method):
     lengths = {"private_length": 2, "shared_length": 2} if method == "infocomp" else {"prompt_length": 2}
     blank = new_model(checkpoint(), epochs=10, head_rate=1e-2, **SETTINGS, **small(method, checkpoint(), **lengths))

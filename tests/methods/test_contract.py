@@ -30,6 +30,7 @@ from tests.tiny import (
 )
 
 RECIPES = ["fast", *slow("paper")]
+LIKE_INFOCOMP = ("per-task", "progprompt", "q-tuning", "probe")
 
 
 def first_logits(model):
@@ -99,7 +100,9 @@ def test_a_method_resumes_to_the_same_bits(checkpoint, tmp_path, method):
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize("method", METHODS.built_in)
+@pytest.mark.parametrize(
+    "method", [*(name for name in METHODS.built_in if name not in LIKE_INFOCOMP), *slow(*LIKE_INFOCOMP)]
+)
 def test_a_method_grows_predicts_row_by_row_and_forgets(checkpoint, quick, tmp_path, method):
     events, settings = [], quick | small(method, checkpoint())
     for name, topics in (("things", ("fruit", "tools")), ("nature", ("pets", "sky", "fruit"))):

@@ -65,6 +65,7 @@ def test_sigterm_ends_a_server_whose_client_does_not_read(model):
         assert process.stderr.read() == ""
 
 
+@pytest.mark.slow
 def test_connections_that_wait_on_their_client_are_closed(model):
     with serving(model, f"limits.IDLE_SECONDS = 0.3\n{LARGE_ANSWERS}") as (process, port), ExitStack() as stack:
         unread = stack.enter_context(asking(port, "apple"))

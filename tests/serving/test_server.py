@@ -194,6 +194,7 @@ def test_waiting_requests_share_a_pass_and_a_full_queue_refuses(model, monkeypat
     assert all(isinstance(each, batching.QueueFull) for each in results[10:])
 
 
+@pytest.mark.slow
 def test_a_server_follows_its_model_and_finishes_its_requests_on_sigterm(model):
     with serving(model) as (process, client), ThreadPoolExecutor(1) as pool:
         stop = threading.Event()

@@ -19,7 +19,7 @@ from ctc.training import loop, paths, replaying
 from ctc.training.buffers import signature
 from ctc.training.loop import Objective, Term, fits_a_graph, start_training, step
 from ctc.training.recording import Recorder, Recording
-from tests.tiny import infocomp_objective, new_model, small, toy_stream, toy_task
+from tests.tiny import infocomp_objective, new_model, slow, small, toy_stream, toy_task
 
 CPU = torch.device("cpu")
 TABLE = torch.arange(40.0)
@@ -82,7 +82,8 @@ def trained_as_eagerly(objective, updates, runtime=None, notify=lambda event: No
 
 
 @pytest.mark.parametrize(
-    ("recipe", "precision"), [("fast", "fp32"), ("paper", "fp32"), ("fast", "bf16"), ("paper", "fp16")]
+    ("recipe", "precision"),
+    [("fast", "fp32"), ("paper", "fp32"), ("fast", "bf16"), pytest.param("paper", "fp16", marks=pytest.mark.slow)],
 )
 def test_replayed_steps_equal_eager_ones(checkpoint, device, recipe, precision):
     model = new_model(checkpoint(), recipe=recipe, precision=precision, device=device, batch_size=8, max_length=80)
@@ -94,7 +95,7 @@ def test_replayed_steps_equal_eager_ones(checkpoint, device, recipe, precision):
     assert 2 <= len(trainer.graphs.by_shape) <= 8
 
 
-@pytest.mark.parametrize("method", ["per-task", "progprompt", "q-tuning"])
+@pytest.mark.parametrize("method", ["progprompt", *slow("per-task", "q-tuning")])
 def test_prompt_methods_learn_by_replay_and_free_their_graphs(checkpoint, device, monkeypatch, method):
     made, graph = [], replaying.Graph
 

@@ -22,7 +22,7 @@ from ctc.spec import Settings
 from ctc.state import State
 from ctc.training.compiling import compiled as compile_function
 from ctc.training.loop import start_training, step
-from tests.tiny import FAMILIES, infocomp_objective, new_model, save_checkpoint, slow, small, toy_stream, toy_task
+from tests.tiny import FAMILIES, infocomp_objective, new_model, save_checkpoint, small, toy_stream, toy_task
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
@@ -133,7 +133,8 @@ def test_autocast_keeps_the_loss_finite(checkpoint, family, precision, recipe, d
 
 @pytest.mark.unchecked
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("method", ["a-gem", "mbpa++", *slow("slm", "idbr", "infocl")])
+@pytest.mark.parametrize("method", ["a-gem", "mbpa++", "slm", "idbr", "infocl"])
+@pytest.mark.slow
 def test_the_baselines_learn_under_a_loss_scaler(checkpoint, method, device):
     start = new_model(checkpoint(), precision="fp16", device=device, epochs=4, **small(method, checkpoint()))
     first, second = toy_task("first", rows=8), toy_task("second", ("pets", "sky"), rows=80, validation=0, longest=30)

@@ -63,7 +63,9 @@ def test_a_runs_name_outlasts_spelled_defaults_and_another_machine(tmp_path):
     assert len(expanded(tmp_path, "[grid]\nprecision = ['fp32', 'bf16']")) == 2
 
 
-@pytest.mark.parametrize(("name", "count"), [("standard", 120), ("long", 189), ("ablations", 126)])
+@pytest.mark.parametrize(
+    ("name", "count"), [("standard", 120), pytest.param("long", 189, marks=pytest.mark.slow), ("ablations", 126)]
+)
 def test_a_shipped_grid_follows_the_papers_protocol_and_scales_down(name, count):
     runs = grid.expand(grid.read_axes(name))
     assert len(runs) == count

@@ -171,6 +171,7 @@ def test_a_gem_departs_from_fine_tuning_through_its_projection_and_in_no_other_w
     assert torch.equal(first_logits(taught("a-gem")), plain)
 
 
+@pytest.mark.slow
 def test_mbpa_without_local_steps_is_sparse_replay_and_with_them_recalls_more(taught):
     def with_options(model, **options):
         return replace(model, plan=replace(model.plan, options=replace(model.plan.options, **options)))
