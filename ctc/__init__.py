@@ -6,21 +6,25 @@ The public interface is `__all__`, `ctc.events`, `ctc.errors` and `ctc.plugin`. 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ctc.core.extras import require_extra
 from ctc.errors import CtcError
 
 if TYPE_CHECKING:
     from ctc.api.evaluate import Evaluation, evaluate
+    from ctc.api.export import ExportReport, export
     from ctc.api.forget import forget
     from ctc.api.info import ModelInfo, info
     from ctc.api.inspect import Inspection, inspect
     from ctc.api.learn import learn, new_model
     from ctc.api.predict import Prediction, predict
+    from ctc.api.push import push
     from ctc.api.relabel import relabel
     from ctc.api.reports import LearnReport
     from ctc.api.review import Suggestion, review
     from ctc.api.run import run
     from ctc.api.save import save
     from ctc.data.tables.table import Reading
+    from ctc.estimator.classifier import Classifier as Classifier
     from ctc.experiments.report.reporting import Report, report
     from ctc.experiments.sweep.api import SweepResult, sweep
     from ctc.model.model import Model
@@ -32,6 +36,7 @@ __all__ = [
     "ContinualRun",
     "CtcError",
     "Evaluation",
+    "ExportReport",
     "Inspection",
     "LearnReport",
     "Model",
@@ -44,6 +49,7 @@ __all__ = [
     "SweepResult",
     "TaskSource",
     "evaluate",
+    "export",
     "forget",
     "info",
     "inspect",
@@ -51,6 +57,7 @@ __all__ = [
     "load",
     "new_model",
     "predict",
+    "push",
     "relabel",
     "report",
     "review",
@@ -62,11 +69,13 @@ __all__ = [
 # Imported on first use, so that `ctc --help` does not wait for torch.
 _HOMES = {
     "api.evaluate": ("Evaluation", "evaluate"),
+    "api.export": ("ExportReport", "export"),
     "api.forget": ("forget",),
     "api.info": ("ModelInfo", "info"),
     "api.inspect": ("Inspection", "inspect"),
     "api.learn": ("learn", "new_model"),
     "api.predict": ("Prediction", "predict"),
+    "api.push": ("push",),
     "api.relabel": ("relabel",),
     "api.reports": ("LearnReport",),
     "api.review": ("Suggestion", "review"),
@@ -83,6 +92,10 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    # Public, but not in `__all__`: `from ctc import *` must work without scikit-learn.
+    if name == "Classifier":
+        require_extra("ctc.Classifier", "sklearn", "sklearn")
+        return import_module("ctc.estimator.classifier").Classifier
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"ctc.{home}"), name)

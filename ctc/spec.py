@@ -77,6 +77,7 @@ class Settings:
     layout: Placement | None = None
     readout: Readout | None = None
     max_length: Count = 256
+    pieces: Annotated[int, Field(ge=1, le=64, strict=True)] = 1
 
     head: HeadKind | None = None
     loss: str = "cross-entropy"

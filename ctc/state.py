@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from torch import Tensor
 
@@ -24,6 +25,18 @@ class Damage:
 
 
 @dataclass(frozen=True)
+class Score:
+    """What `learn` last measured of a task, in percent."""
+
+    # Test rows, rows held out of the first file, or an update's rows with each held out in turn.
+    source: Literal["test", "held-out", "update"]
+    rows: int
+    accuracy: float
+    macro_f1: float
+    micro_f1: float | None = None
+
+
+@dataclass(frozen=True)
 class LearnedTask:
     task: Task
     # Texts are cut here in prediction, as they were in training.
@@ -33,6 +46,7 @@ class LearnedTask:
     # A damaged task has no tensors. It, and any task that needs it, has a refusal to give in place of answers.
     damage: Damage | None = None
     refusal: str | None = None
+    score: Score | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from rich.text import Text
 from typer.core import TyperCommand, TyperGroup
 
 from ctc.errors import CtcError
-from ctc_cli import evaluate, inspect, learn, listing, manage, predict, report, review, run, serve, sweep
+from ctc_cli import evaluate, inspect, learn, listing, manage, predict, report, review, run, serve, shipping, sweep
 from ctc_cli.terminal import plain, stderr
 
 
@@ -47,6 +47,8 @@ def build_app() -> typer.Typer:
         "relabel": manage.relabel,
         "forget": manage.forget,
         "serve": serve.serve,
+        "export": shipping.export,
+        "push": shipping.push,
         "sweep": sweep.sweep,
         "report": report.report,
         "list": listing.list_all,

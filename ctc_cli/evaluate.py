@@ -19,7 +19,7 @@ _CONFUSIONS = 15
 
 
 def evaluate(
-    model: flags.ModelFolder,
+    model: flags.ModelName,
     file: flags.LabelledFile,
     task: flags.Task = None,
     plot: Annotated[Path | None, option("Draw the confusion matrix, as .png, .svg or .pdf.", "FILE")] = None,

@@ -32,6 +32,7 @@ Recipe = Annotated[
 Shots = Annotated[int | None, _training("Training examples a class.", "N")]
 Epochs = Annotated[int | None, _training("Default: by method, recipe and amount of data.", "N")]
 MaxLength = Annotated[int | None, _training("Cut texts at this many tokens. Default: 256.", "N")]
+Pieces = Annotated[int | None, _training("Read a longer text in up to N pieces of that length. Default: 1.", "N")]
 Seed = Annotated[int | None, _training("Decides every random draw. Default: 0.", "N")]
 Config = Annotated[Path | None, _training("Settings in TOML. Flags override them.", "FILE")]
 Pairs = Annotated[list[str] | None, _training("Any setting from 'ctc list'. Repeatable.", "KEY=VALUE", "--set")]
@@ -57,6 +58,9 @@ Compile = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The model's folder.", show_default=False)]
+ModelName = Annotated[
+    str, typer.Argument(metavar="MODEL", help="The model's folder, or owner/name on the Hub.", show_default=False)
+]
 LABELLED_FILE = "A table, a labelling tool's export or a folder for each class; - for stdin."
 LabelledFile = Annotated[str, typer.Argument(metavar="FILE", help=LABELLED_FILE, show_default=False)]
 TaskName = Annotated[str, typer.Argument(metavar="TASK", help="The task's name.", show_default=False)]

@@ -52,6 +52,7 @@ def learn(
     shots: flags.Shots = None,
     epochs: flags.Epochs = None,
     max_length: flags.MaxLength = None,
+    pieces: flags.Pieces = None,
     seed: flags.Seed = None,
     config: flags.Config = None,
     pairs: flags.Pairs = None,
@@ -91,7 +92,8 @@ def show_report(report: "LearnReport") -> None:
     console = stdout()
     console.print(plain(str(report).partition("\n")[0]), style="bold", soft_wrap=True)
     if report.train_rows:
-        console.print(f"{report.cut:.1f}% of the texts were cut to {report.max_length} tokens.")
+        pieces = f"{report.pieces} pieces of " if report.pieces > 1 else ""
+        console.print(f"{report.cut:.1f}% of the texts were cut to {pieces}{report.max_length} tokens.")
     changes, held_out = report.changes, "Held out"
     if changes:
         held_out = "New rows, held out"

@@ -11,7 +11,7 @@ from ctc_cli.progress import show_progress
 from ctc_cli.terminal import plain, print_json, stdout, table
 
 
-def info(model: flags.ModelFolder, json: flags.Json = False) -> None:
+def info(model: flags.ModelName, json: flags.Json = False) -> None:
     """Check a model's files, and show its method, backbone and tasks."""
     import ctc
 

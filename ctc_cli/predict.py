@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def predict(
-    model: flags.ModelFolder,
+    model: flags.ModelName,
     file: Annotated[str, typer.Argument(metavar="[FILE]", help="A table, or one text a line; - for stdin.")] = "-",
     task: Annotated[
         list[str] | None, option("Repeatable, or 'all'. Default: the task that each text looks like.", "TASK")

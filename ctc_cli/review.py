@@ -21,7 +21,7 @@ _SHOWN = 20
 
 
 def review(
-    model: flags.ModelFolder,
+    model: flags.ModelName,
     file: Annotated[str, typer.Argument(metavar="FILE", help="Texts, with labels or without; - for stdin.")],
     task: flags.Task = None,
     top: Annotated[int | None, option(f"Only this many rows. Default: all, or {_SHOWN} in a table.", "N")] = None,

@@ -37,6 +37,7 @@ def run(
     shots: flags.Shots = None,
     epochs: flags.Epochs = None,
     max_length: flags.MaxLength = None,
+    pieces: flags.Pieces = None,
     seed: flags.Seed = None,
     config: flags.Config = None,
     pairs: flags.Pairs = None,

@@ -14,7 +14,7 @@ from ctc_cli.progress import show_progress
 
 
 def serve(
-    model: flags.ModelFolder,
+    model: flags.ModelName,
     host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8000,
     backbone: flags.MovedBackbone = None,
@@ -26,6 +26,7 @@ def serve(
     require_extra("ctc serve", "serve", "fastapi", "uvicorn")
     import ctc
     from ctc.serving import server
+    from ctc.store.hub import model_folder
 
     # uvicorn finishes its requests and then passes the signal on. That is an orderly end.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
@@ -39,4 +40,4 @@ def serve(
             precision=precision or "auto",
             on_event=listener,
         )
-        server.serve(model, host, port, token=token, load=load, notify=listener)
+        server.serve(model_folder(model), host, port, token=token, load=load, notify=listener)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 
 import torch
 
@@ -14,6 +13,7 @@ from ctc.model.damage import require_whole
 from ctc.model.model import Model
 from ctc.state import count_bytes, kept_examples
 from ctc.store.folder import read_state
+from ctc.store.hub import model_folder
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class TaskInfo:
     multi_label: bool = False
     # Whether it has class statistics, as `learn --update` needs.
     updatable: bool = False
+    pieces: int = 1
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +53,7 @@ def info(model: Model | str | PathLike[str]) -> ModelInfo:
     if isinstance(model, Model):
         settings, fingerprint, state = model.settings, model.network.backbone.fingerprint, model.state
     else:
-        manifest, state = read_state(Path(model), torch.device("cpu"))
+        manifest, state = read_state(model_folder(model), torch.device("cpu"))
         settings, fingerprint = manifest.settings, manifest.fingerprint
     require_whole(settings, state)
     tasks = tuple(
@@ -66,6 +67,7 @@ def info(model: Model | str | PathLike[str]) -> ModelInfo:
             kept_examples=kept_examples(each),
             multi_label=each.task.multi_label,
             updatable=has_statistics(each.tensors),
+            pieces=each.task.pieces,
         )
         for each in state.tasks
     )

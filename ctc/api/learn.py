@@ -9,7 +9,7 @@ from typing import Any, TypedDict, Unpack, overload
 
 from ctc.api.evaluate import Evaluation, judge_examples, score_on
 from ctc.api.opening import Opened, opened, task_settings
-from ctc.api.reports import LearnReport
+from ctc.api.reports import LearnReport, with_score
 from ctc.api.request import Request
 from ctc.api.update import update_in
 from ctc.core.overrides import merge
@@ -120,10 +120,14 @@ def _add_to(target: Opened, request: Request) -> tuple[Model, LearnReport]:
     before = target.load(_plan(target, splits, len(state.tasks), request), state)
     notify(TaskStarted(name, 0, 1))
     added = add_task(before, splits, notify) if splits.train else Added(add_names(before, splits.task, notify), 0)
-    after = target.commit(added.model)
+    report = _report(added, splits, request)
+    after = target.commit(with_score(added.model, report))
     if not all(answers_alike(before, after, earlier) for earlier in range(len(state.tasks))):
         notify(Notice("Earlier tasks share what this one has trained, so their answers may change.", warning=True))
-    return after, _report(added, splits, request)
+    if 2 * added.cut > len(splits.train) and "pieces" not in after.plan.method.refuses and after.plan.pieces < 4:
+        advice = "To read more of each, at some cost in time, learn it again with --replace --pieces 4."
+        notify(Notice(f"{name}: most of its texts are too long, and lose their middle. {advice}"))
+    return after, report
 
 
 def _splits(name: str, settings: Settings, request: Request) -> Splits:
@@ -170,4 +174,5 @@ def _report(added: Added, splits: Splits, request: Request) -> LearnReport:
         seconds=perf_counter() - request.started,
         kept_examples=kept_examples(model.state.tasks[index]),
         helped_by=added.lender,
+        pieces=model.plan.pieces,
     )

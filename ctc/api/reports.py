@@ -1,11 +1,14 @@
 """What `learn` says of a task that it has added or updated."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ctc.api.evaluate import Evaluation
 from ctc.core.escaping import printable
 from ctc.core.units import duration, rows
+from ctc.model.model import Model
+from ctc.model.views import with_task
+from ctc.state import Score, place_of
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class LearnReport:
     task: str
     labels: tuple[str, ...]
     train_rows: int
-    # The share of training texts that were longer than `max_length`, in percent.
+    # The share of training texts that were longer than `pieces` of `max_length`, in percent.
     cut: float
     max_length: int
     # None where there were no such rows.
@@ -52,6 +55,7 @@ class LearnReport:
     changes: Changes | None = None
     # The earlier task whose prompt this one has borrowed, as it did better under that than under none.
     helped_by: str | None = None
+    pieces: int = 1
 
     def __repr__(self) -> str:
         taken = rows(self.train_rows)
@@ -67,3 +71,12 @@ class LearnReport:
         scores = (f"{name}: {each}" for name, each in named if each)
         helped = f" '{self.helped_by}' helped, by lending its prompt." if self.helped_by else ""
         return "\n".join([printable(f"{done}, in {duration(self.seconds)}.{helped}"), *scores])
+
+
+def with_score(model: Model, report: LearnReport) -> Model:
+    """The model in which the report's task keeps its test score, or else its held-out one, in place of any other."""
+    index, found, score = place_of(model.state, report.task), report.test or report.held_out, None
+    if found:
+        figures = (found.rows, found.accuracy, found.macro_f1, found.micro_f1)
+        score = Score("test" if report.test else "update" if report.changes else "held-out", *figures)
+    return replace(model, state=with_task(model.state, index, replace(model.state.tasks[index], score=score)))

@@ -8,7 +8,7 @@ from time import perf_counter
 
 from ctc.api.evaluate import Evaluation, compare, judge_examples, named, score_on
 from ctc.api.opening import Opened
-from ctc.api.reports import Changes, LearnReport, Rival
+from ctc.api.reports import Changes, LearnReport, Rival, with_score
 from ctc.api.request import Request
 from ctc.core.overrides import flatten
 from ctc.data.labels import misspelt, with_labels
@@ -49,8 +49,7 @@ def update_in(target: Opened, request: Request) -> tuple[Model, LearnReport]:
     after = update.model if update else add_labels(before, index, task, notify)
     changes = _changes(old, after, index, examples, update, _test_before(before, index, task, test, notify))
     _notice_known(task, changes, len(examples), notify)
-    after = target.commit(after)
-    return after, LearnReport(
+    report = LearnReport(
         task=task.name,
         labels=task.labels,
         train_rows=len(examples) - changes.repeated,
@@ -60,7 +59,10 @@ def update_in(target: Opened, request: Request) -> tuple[Model, LearnReport]:
         test=score_on(after, index, test, notify),
         seconds=perf_counter() - request.started,
         changes=changes,
+        pieces=task.pieces,
     )
+    # An update that changes nothing saves nothing.
+    return target.commit(after if after.state is before.state else with_score(after, report)), report
 
 
 def _place(target: Opened, request: Request) -> int:

@@ -17,7 +17,9 @@ Bias: TypeAlias = Float[Tensor, "#heads width width"]
 
 def columns(layout: Layout) -> Int[Tensor, " tokens"]:
     """Each packed token's place in its text, input prompts included."""
-    return layout.cells % layout.filled.shape[1]
+    width = layout.filled.shape[1]
+    # torch cannot export % with a width that varies.
+    return layout.cells - layout.cells // width * width
 
 
 def biased_attention(queries: Packed, keys: Packed, values: Packed, layout: Layout, heads: int, bias: Bias) -> Packed:

@@ -40,6 +40,8 @@ class Task:
     label_column: str = ""
     # Whether a text has any number of the labels, and not exactly one.
     multi_label: bool = False
+    # A text that is too long is read in up to this many pieces, whose features are averaged.
+    pieces: int = 1
 
 
 @dataclass(frozen=True)

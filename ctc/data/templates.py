@@ -33,13 +33,17 @@ class Sequenced:
 
 
 @dataclass(frozen=True)
-class _Fixed:
+class Fixed:
+    """Tokens of the template itself."""
+
     ids: list[int]
     mark: str = ""
 
 
 @dataclass(frozen=True)
-class _Field:
+class Slot:
+    """The place of one of the row's fields."""
+
     index: int
     # Byte-pair vocabularies spell a word differently after a space.
     lead: str
@@ -80,21 +84,24 @@ def prefixed(task: Task, prefix: str) -> Task:
 
 
 def check_template(template: str, fields: Sequence[str], tokenizer: Any, max_length: int) -> None:
-    _room(_parse(template, fields, tokenizer), template, max_length)
+    room_for_text(parse_template(template, fields, tokenizer), template, max_length)
 
 
-def sequence(
-    rows: Sequence[Row], template: str, fields: Sequence[str], tokenizer: Any, max_length: int
-) -> list[Sequenced]:
-    """Each row as at most `max_length` tokens. Raises `CtcError` for a template that cannot work."""
-    pieces = _parse(template, fields, tokenizer)
-    room = _room(pieces, template, max_length)
+def in_pieces(
+    rows: Sequence[Row], template: str, fields: Sequence[str], tokenizer: Any, max_length: int, most: int
+) -> list[list[Sequenced]]:
+    """Each row as up to `most` sequences of `max_length` tokens. Raises `CtcError` for a template that cannot work.
+
+    A row's longest field is divided among its pieces, and the others are repeated in each.
+    """
+    parts = parse_template(template, fields, tokenizer)
+    room = room_for_text(parts, template, max_length)
     columns = [
-        tokenize([piece.lead + _trimmed(row[piece.index], max_length) for row in rows], tokenizer)
-        for piece in pieces
-        if isinstance(piece, _Field)
+        tokenize([part.lead + _trimmed(row[part.index], most * max_length) for row in rows], tokenizer)
+        for part in parts
+        if isinstance(part, Slot)
     ]
-    return [_assemble(pieces, texts, room) for texts in zip(*columns, strict=True)]
+    return [_divided(parts, texts, room, most) for texts in zip(*columns, strict=True)]
 
 
 def _trimmed(text: str, max_length: int) -> str:
@@ -109,13 +116,13 @@ def tokenize(texts: list[str], tokenizer: Any) -> list[list[int]]:
     if not texts:
         return []
     encoded = tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)
-    spelled = _spelled_specials(tokenizer)
+    spelled = spelled_specials(tokenizer)
     if all(spelled.keys().isdisjoint(ids) for ids in encoded["input_ids"]):
         return encoded["input_ids"]
     return [[piece for token in ids for piece in spelled.get(token, [token])] for ids in encoded["input_ids"]]
 
 
-def _spelled_specials(tokenizer: Any) -> dict[int, list[int]]:
+def spelled_specials(tokenizer: Any) -> dict[int, list[int]]:
     """Plain pieces for the special tokens of a Unigram vocabulary, which finds them in a text whatever it is told."""
     model = tokenizer.backend_tokenizer.model if tokenizer.is_fast else None
     if model is None or type(model).__name__ != "Unigram":
@@ -128,29 +135,30 @@ def _spelled_specials(tokenizer: Any) -> dict[int, list[int]]:
     }
 
 
-def _parse(template: str, fields: Sequence[str], tokenizer: Any) -> list[_Fixed | _Field]:
+def parse_template(template: str, fields: Sequence[str], tokenizer: Any) -> list[Fixed | Slot]:
+    """The template's parts in order, between the tokenizer's own first and last tokens."""
     opening, between, closing = frame(tokenizer)
-    pieces: list[_Fixed | _Field] = [_Fixed(opening)]
+    parts: list[Fixed | Slot] = [Fixed(opening)]
     lead = ""
     # A column's own name comes first, since it may itself hold braces.
     named = [re.escape(f"{{{field}}}") for field in sorted(fields, key=len, reverse=True)]
     marks = re.compile("(" + "|".join([*named, r"\[MASK\]", r"\s*\[SEP\]\s*", r"\{[^{}]+\}"]) + ")")
-    parts = marks.split(template)
-    for part in parts:
+    marked = marks.split(template)
+    for part in marked:
         if part == MASK:
-            if tokenizer.mask_token_id is None or parts.count(MASK) > 1:
+            if tokenizer.mask_token_id is None or marked.count(MASK) > 1:
                 raise CtcError(f"A template takes one {MASK} at most, and none if the backbone has no mask token.")
-            pieces.append(_Fixed([tokenizer.mask_token_id], MASK))
+            parts.append(Fixed([tokenizer.mask_token_id], MASK))
         elif part.strip() == SEP:
-            pieces.append(_Fixed(between, SEP))
+            parts.append(Fixed(between, SEP))
         elif marks.fullmatch(part):
             if part[1:-1] not in fields:
                 raise CtcError(f"The template names {part}, but the text columns are: {', '.join(fields)}.")
-            pieces.append(_Field(fields.index(part[1:-1]), lead))
+            parts.append(Slot(fields.index(part[1:-1]), lead))
         else:
-            pieces.append(_Fixed(tokenize([part.rstrip()], tokenizer)[0]))
+            parts.append(Fixed(tokenize([part.rstrip()], tokenizer)[0]))
             lead = " " if part.endswith(" ") else ""
-    return [*pieces, _Fixed(closing)]
+    return [*parts, Fixed(closing)]
 
 
 def frame(tokenizer: Any) -> tuple[list[int], list[int], list[int]]:
@@ -162,9 +170,9 @@ def frame(tokenizer: Any) -> tuple[list[int], list[int], list[int]]:
     return ids[:start], ids[start + size : end], ids[end + size :]
 
 
-def _room(pieces: Sequence[_Fixed | _Field], template: str, max_length: int) -> int:
-    fixed = sum(len(piece.ids) for piece in pieces if isinstance(piece, _Fixed))
-    fields = sum(isinstance(piece, _Field) for piece in pieces)
+def room_for_text(parts: Sequence[Fixed | Slot], template: str, max_length: int) -> int:
+    fixed = sum(len(part.ids) for part in parts if isinstance(part, Fixed))
+    fields = sum(isinstance(part, Slot) for part in parts)
     if not fields:
         raise CtcError(f"The template '{template}' has no place for the text. Put a column's name in braces.")
     if max_length < fixed + fields:
@@ -175,21 +183,29 @@ def _room(pieces: Sequence[_Fixed | _Field], template: str, max_length: int) -> 
     return max_length - fixed
 
 
-def _assemble(pieces: Sequence[_Fixed | _Field], texts: Sequence[list[int]], room: int) -> Sequenced:
+def _divided(parts: Sequence[Fixed | Slot], texts: Sequence[list[int]], room: int, most: int) -> list[Sequenced]:
     lengths = [len(text) for text in texts]
-    kept = [_both_ends(text, share) for text, share in zip(texts, _shares(lengths, room), strict=True)]
+    shares, longest = _shares(lengths, room), lengths.index(max(lengths))
+    count = min(most, -(-lengths[longest] // shares[longest])) if lengths[longest] else 1
+    shares[longest] = size = min(lengths[longest], count * shares[longest])
+    kept = [_both_ends(text, share) for text, share in zip(texts, shares, strict=True)]
+    pieces = (kept[longest][size * place // count : size * (place + 1) // count] for place in range(count))
+    return [_assemble(parts, [*kept[:longest], piece, *kept[longest + 1 :]], shares != lengths) for piece in pieces]
+
+
+def _assemble(parts: Sequence[Fixed | Slot], kept: Sequence[list[int]], cut: bool) -> Sequenced:
     ids: list[int] = []
     ends: dict[str, int] = {}
     fields: dict[int, list[int]] = {}
     remaining = iter(kept)
-    for piece in pieces:
-        if isinstance(piece, _Field):
-            fields[piece.index] = next(remaining)
-            ids += fields[piece.index]
+    for part in parts:
+        if isinstance(part, Slot):
+            fields[part.index] = next(remaining)
+            ids += fields[part.index]
         else:
-            ids += piece.ids
-            ends.setdefault(piece.mark, len(ids))
-    return Sequenced(ids, ends.get(SEP, len(ids)), ends.get(MASK, 1) - 1, [*fields.values()], sum(lengths) > room)
+            ids += part.ids
+            ends.setdefault(part.mark, len(ids))
+    return Sequenced(ids, ends.get(SEP, len(ids)), ends.get(MASK, 1) - 1, [*fields.values()], cut)
 
 
 def _shares(lengths: Sequence[int], room: int) -> list[int]:

@@ -15,7 +15,7 @@ from torch.nn.functional import pad
 from ctc.backbones.adapter import Packed
 from ctc.backbones.layout import Layout, Shapes, lay_out, send, unpack
 from ctc.data.task import Row, Task
-from ctc.data.templates import sequence
+from ctc.data.templates import Sequenced, in_pieces
 from ctc.encoder.network import Network
 from ctc.encoder.overlap import overlap
 from ctc.encoder.runtime import autocast
@@ -31,7 +31,7 @@ _TOKENISE_ROWS = 2048
 
 @dataclass(frozen=True)
 class Corpus:
-    """Row r is read as `views` texts, numbered from r * views: two for a choice, else one."""
+    """Row r is read as `views` texts, numbered from r * views: one for each template and piece."""
 
     # Ids, segments and positions.
     tokens: Int[Tensor, "3 tokens"]
@@ -40,6 +40,8 @@ class Corpus:
     readouts: Int[np.ndarray, " texts"]
     overlap: Float[Tensor, "texts pairs"]
     views: int
+    # Each text's factor in its row's features. A choice's second template is negative, and an unused piece is 0.
+    factors: Float[Tensor, " texts"]
     # Whether each row lost tokens to the length limit.
     cut: Bool[np.ndarray, " rows"]
     # What the lower layers made of the first tokens: as many whole texts as the bound allows.
@@ -54,35 +56,47 @@ class Batch:
     states: Float[Tensor, "tokens dim"]
     layout: Layout
     overlap: Float[Tensor, "texts pairs"]
-    views: int
+    # None if each row is one text.
+    factors: Float[Tensor, "rows views"] | None
 
 
 def build_corpus(network: Network, task: Task, rows: Sequence[Row], max_length: int) -> Corpus:
-    """The rows, read through the task's templates and cut to `max_length` tokens."""
+    """The rows, read through the task's templates and cut to its pieces of `max_length` tokens."""
     tokenizer, device = network.backbone.checkpoint.tokenizer, network.runtime.device
-    templates = task.templates
-    ids, shapes, overlaps, cut = [], [], [], []
+    ids, shapes, overlaps, factors, cut = [], [], [], list[float](), []
     for start in range(0, len(rows), _TOKENISE_ROWS):
         part = rows[start : start + _TOKENISE_ROWS]
-        by_row = [*zip(*(sequence(part, t, task.fields, tokenizer, max_length) for t in templates), strict=True)]
-        texts = [*chain.from_iterable(by_row)]
+        by_template = (in_pieces(part, t, task.fields, tokenizer, max_length, task.pieces) for t in task.templates)
+        by_row = [*zip(*by_template, strict=True)]
+        texts, own = zip(*(view for row in by_row for view in _views(row, task.pieces)), strict=True)
+        factors += own
         ids.append(np.fromiter(chain.from_iterable(text.ids for text in texts), dtype=np.int32))
         shapes += [(len(text.ids), text.boundary, text.readout) for text in texts]
         overlaps.append(overlap(network, texts))
-        cut += [any(text.cut for text in row) for row in by_row]
+        cut += [any(pieces[0].cut for pieces in row) for row in by_row]
     lengths, boundaries, readouts = np.array(shapes, dtype=np.int64).T
     positions = token_positions(lengths)
     tokens = np.stack([np.concatenate(ids), positions >= boundaries.repeat(lengths), positions], dtype=np.int32)
     starts = np.cumsum(lengths) - lengths
     readouts *= network.readout == "mask"
-    return Corpus(send(tokens, device), lengths, starts, readouts, torch.cat(overlaps), len(templates), np.array(cut))
+    views, by_text = len(task.templates) * task.pieces, send(np.array(factors, dtype=np.float32), device)
+    return Corpus(send(tokens, device), lengths, starts, readouts, torch.cat(overlaps), views, by_text, np.array(cut))
+
+
+def _views(row: Sequence[Sequence[Sequenced]], most: int) -> Iterator[tuple[Sequenced, float]]:
+    """A row's texts and their factors. Texts of one token stand for unused pieces, so that all rows have as many."""
+    for sign, pieces in zip((1, -1), row, strict=False):
+        yield from ((piece, sign / len(pieces)) for piece in pieces)
+        for _ in range(most - len(pieces)):
+            yield Sequenced(pieces[0].ids[:1], 1, 0, [[] for _ in pieces[0].fields], cut=False), 0.0
 
 
 def subset(corpus: Corpus, rows: Indices) -> Corpus:
     """The corpus of these rows, which must ascend. It shares the tokens and the cache."""
     texts = _texts(corpus, rows)
     by_text = {name: getattr(corpus, name)[texts] for name in ("lengths", "starts", "readouts")}
-    return replace(corpus, cut=corpus.cut[rows], overlap=_overlaps(corpus, texts), **by_text)
+    factors = corpus.factors[send(texts, corpus.factors.device)]
+    return replace(corpus, cut=corpus.cut[rows], overlap=_overlaps(corpus, texts), factors=factors, **by_text)
 
 
 def with_cache(network: Network, corpus: Corpus, bound: int, notify: Listener) -> Corpus:
@@ -130,7 +144,8 @@ def draw_batch(
     layout = lay_out(corpus.lengths[texts], corpus.readouts[texts], device, prompt_length=prompt_length, shapes=shapes)
     if shapes == "static":
         states = pad(states, (0, 0, 0, len(layout.cells) - len(states)))
-    return Batch(states, layout, _overlaps(corpus, texts), corpus.views)
+    factors = corpus.factors[send(texts, device)].view(len(rows), corpus.views) if corpus.views > 1 else None
+    return Batch(states, layout, _overlaps(corpus, texts), factors)
 
 
 def word_embeddings(

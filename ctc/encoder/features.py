@@ -17,10 +17,10 @@ from ctc.events import Listener, Progress, ignore
 
 def batch_features(network: Network, batch: Batch, prompt: Prompt | None) -> Float[Tensor, "rows width"]:
     features = torch.cat([read(network, batch.states, batch.layout, prompt), batch.overlap], dim=1)
-    if batch.views == 1:
+    if batch.factors is None:
         return features
-    first, second = rearrange(features, "(rows views) width -> views rows width", views=2)
-    return first - second
+    by_row = rearrange(features, "(rows views) width -> rows views width", views=batch.factors.shape[1])
+    return (by_row * batch.factors[..., None]).sum(dim=1)
 
 
 @torch.no_grad()

@@ -75,9 +75,11 @@ def _pooled(
             hidden = adapter.layer(encoder, index, hidden, layout, layer_prompt)
         if network.readout == "mean":
             hidden = adapter.layer(encoder, network.depth - 1, hidden, layout, by_layer[-1])
-            return _mean(adapter.normalised(encoder, network.depth, hidden), layout).float()
+            return mean_state(adapter.normalised(encoder, network.depth, hidden), layout).float()
         readouts, below = adapter.last_layer(encoder, hidden, layout, by_layer[-1])
-        return (torch.cat([readouts, _mean(below, layout)], dim=1) if network.readout == "mask" else readouts).float()
+        return (
+            torch.cat([readouts, mean_state(below, layout)], dim=1) if network.readout == "mask" else readouts
+        ).float()
 
 
 def _prompted(
@@ -90,5 +92,5 @@ def _prompted(
     return torch.cat([rows, states]).index_select(0, sources)
 
 
-def _mean(hidden: Packed, layout: Layout) -> Float[Tensor, "batch dim"]:
+def mean_state(hidden: Packed, layout: Layout) -> Float[Tensor, "batch dim"]:
     return einsum(layout.share, unpack(hidden, layout), "batch width, batch width dim -> batch dim")

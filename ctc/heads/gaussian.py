@@ -65,10 +65,15 @@ def covariance(gaussian: Gaussian) -> Float[Tensor, "dim dim"]:
 
 def distances(gaussian: Gaussian, others: Points) -> Float[Tensor, " rows"]:
     """Each point's squared Mahalanobis distance. The axes are orthogonal, so no matrix is inverted."""
-    offsets, variances = others - gaussian.centre, gaussian.axes.square().sum(dim=1)
+    offsets, (axes, sphere) = others - gaussian.centre, whitened_axes(gaussian)
+    return (offsets.square().sum(dim=1) - (offsets @ axes.T).square().sum(dim=1)) / sphere
+
+
+def whitened_axes(gaussian: Gaussian) -> tuple[Float[Tensor, "axes dim"], Float[Tensor, ""]]:
+    """Axes and a variance such that a distance is an offset's square, less its squares along them, over that."""
+    variances = gaussian.axes.square().sum(dim=1)
     sphere = gaussian.rest + SHRINKAGE * variances.sum() / len(gaussian.centre)
-    along = (offsets @ gaussian.axes.T).square() @ ((1 - SHRINKAGE) / (sphere + (1 - SHRINKAGE) * variances))
-    return (offsets.square().sum(dim=1) - along) / sphere
+    return gaussian.axes * ((1 - SHRINKAGE) / (sphere + (1 - SHRINKAGE) * variances)).sqrt()[:, None], sphere
 
 
 def typicality(gaussian: Gaussian, others: Points) -> Float[Tensor, " rows"]:

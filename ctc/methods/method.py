@@ -83,7 +83,10 @@ class FullModelMethod(Method):
     """The encoder's weights change. These are class-incremental unless they are told the task."""
 
     task_known = (False, True)
-    refuses = ("prompts", "prompted_layers", "layout", "readout", "head", "dropout", "validation_curve", "compile")
+    refuses = (
+        *("prompts", "prompted_layers", "layout", "readout", "pieces"),
+        *("head", "dropout", "validation_curve", "compile"),
+    )
 
     # The authors', in place of the recipe's.
     schedule: Schedule

@@ -113,4 +113,4 @@ def _reading(learned: LearnedTask) -> tuple[str, int]:
     templates = "\n".join(learned.task.templates)
     for index, field in enumerate(learned.task.fields):
         templates = templates.replace(f"{{{field}}}", f"\0{index}\0")
-    return f"{len(learned.task.fields)} {templates}", learned.max_length
+    return f"{len(learned.task.fields)} {learned.task.pieces} {templates}", learned.max_length

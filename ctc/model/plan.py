@@ -49,6 +49,7 @@ class Plan:
     task_known: bool
     sizes: Sizes
     max_length: int
+    pieces: int
     # The fields of the schedule that the user has set.
     overrides: Mapping[str, Any]
     updatable: bool
@@ -101,6 +102,7 @@ def resolve(settings: Settings, opener: Open = open_checkpoint) -> Plan:
         task_known=task_known(settings, method),
         sizes=sizes(settings),
         max_length=_max_length(settings, checkpoint),
+        pieces=settings.pieces,
         overrides=schedule_overrides(settings),
         updatable=is_updatable(settings, method, options),
         token_weights=settings.token_weights,
@@ -137,11 +139,11 @@ def schedule(plan: Plan, rows: int, tokens: int, *, first_task: bool = True) -> 
 
 
 def as_read(plan: Plan, task: Task) -> Task:
-    """The task with the templates through which the encoder will see it."""
+    """The task with the templates and pieces through which the encoder will see it."""
     own = plan.checkpoint.sentence
     # A sentence encoder's [CLS] stands for the text as another's mean does.
     read = for_readout(task, "mean" if own.pooling else plan.readout) if plan.task_known else run_together(task)
-    return prefixed(read, own.prefix)
+    return replace(prefixed(read, own.prefix), pieces=plan.pieces)
 
 
 def require_learnable(plan: Plan, method: str, task: Task, index: int) -> None:

@@ -47,8 +47,12 @@ def points(network: Network, rows: Sequence[Row], notify: Listener = ignore) -> 
     # A sentence encoder's own pooling and Dense layers are for its last layer.
     plain = replace(network.backbone, checkpoint=replace(network.backbone.checkpoint, settled=Sentence()))
     return normalize(
-        sentence_vectors(replace(network, backbone=plain), (network.depth + 1) // 2, rows, LENGTH, "routing", notify)
+        sentence_vectors(replace(network, backbone=plain), routing_depth(network), rows, LENGTH, "routing", notify)
     )
+
+
+def routing_depth(network: Network) -> int:
+    return (network.depth + 1) // 2
 
 
 def build_router(gaussians: Sequence[Gaussian]) -> Router:

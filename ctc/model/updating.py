@@ -94,7 +94,7 @@ def relabel_task(
     task, sources = relabelling(learned.task, rename, drop)
     if sources != [[place] for place in range(len(learned.task.labels))]:
         statistics = require_statistics(settings, learned, "have labels merged or dropped")
-        learned = with_statistics(learned, relabelled(statistics, sources))
+        learned = with_statistics(replace(learned, score=None), relabelled(statistics, sources))
     after = with_task(state, index, replace(learned, task=task))
     known = task_known(settings, method_and_options(settings)[0])
     old, new = (classes_of([each.task for each in own.tasks], known).rows for own in (state, after))

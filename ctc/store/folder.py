@@ -25,6 +25,7 @@ from ctc.model.plan import resolve
 from ctc.spec import RUNTIME_SETTINGS, Exact, Precision, Settings, located
 from ctc.state import Damage, LearnedTask, State, Tensors, damage_report, damaged
 from ctc.store.files import PARTIAL, sole_writer
+from ctc.store.hub import model_folder
 from ctc.store.journal import STAGED, TENSOR_FILE, named_in, tidy, transact, uncommitted
 from ctc.store.manifest import MANIFEST, Manifest, Pin, TaskEntry, read_manifest, tensor_path
 from ctc.store.pins import open_pinned, pin_of, require_pinned
@@ -93,10 +94,11 @@ def save_state(
         contents[digest := sha256(content).hexdigest()] = content
         return digest
 
-    entries = tuple(
-        TaskEntry(e.task, e.max_length, e.trained_parameters, e.damage.digest if e.damage else digest_of(e.tensors))
-        for e in state.tasks
-    )
+    def entry(learned: LearnedTask) -> TaskEntry:
+        digest = learned.damage.digest if learned.damage else digest_of(learned.tensors)
+        return TaskEntry(learned.task, learned.max_length, learned.trained_parameters, digest, learned.score)
+
+    entries = tuple(map(entry, state.tasks))
     manifest = Manifest(settings, fingerprint, digest_of(state.shared), entries, run, plugins, pins, precision)
     try:
         transact(folder, manifest, contents)
@@ -148,12 +150,13 @@ def load(
     precision: str = "auto",
     on_event: Listener = ignore,
 ) -> Model:
-    """Open a model folder and its backbone. `backbone`, and `query_encoder` for slm, say where those have moved to.
+    """Open a model and its backbone. `model` is a folder, or the Hub's `owner/name` with an optional `@revision`.
 
+    `backbone`, and `query_encoder` for slm, say where those have moved to.
     It answers in the precision that it was learned in, unless `precision` names another.
     A damaged task gives a warning, and leaves the tasks that do not need it usable by name.
     """
-    folder = Path(model)
+    folder = model_folder(model)
     manifest, state = read_state(folder, choose_device(device))
     stored, moved = manifest.settings, {QUERY_ENCODER: query_encoder} if query_encoder else {}
     if moved and QUERY_ENCODER not in stored.options:
@@ -222,8 +225,8 @@ def _other_pins(folder: Path, manifest: Manifest) -> tuple[Pin, ...]:
 def _read_task(folder: Path, entry: TaskEntry, device: torch.device) -> LearnedTask:
     found = _read_tensors(folder, entry.tensors, device)
     if isinstance(found, Damage):
-        return LearnedTask(entry.task, entry.max_length, {}, entry.trained_parameters, found)
-    return LearnedTask(entry.task, entry.max_length, found, entry.trained_parameters)
+        return LearnedTask(entry.task, entry.max_length, {}, entry.trained_parameters, found, score=entry.score)
+    return LearnedTask(entry.task, entry.max_length, found, entry.trained_parameters, score=entry.score)
 
 
 def _read_tensors(folder: Path, digest: str, device: torch.device) -> Tensors | Damage:

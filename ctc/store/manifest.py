@@ -15,6 +15,7 @@ from ctc.core.validation import to_plain
 from ctc.data.task import Task
 from ctc.errors import CtcError, first_line
 from ctc.spec import Exact, Settings
+from ctc.state import Score
 from ctc.store.results import RunResult
 
 FORMAT = 3
@@ -46,6 +47,7 @@ class TaskEntry:
     max_length: int
     trained_parameters: int
     tensors: Digest
+    score: Score | None = None
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from ctc import CtcError
 from ctc.data.catalogue import BENCHMARKS, DEMO
-from ctc.data.templates import for_readout, sequence, tokenize
+from ctc.data.templates import for_readout, in_pieces, tokenize
 from tests.tiny import tokenizer
 
 
 def encode(row, template, max_length=64):
     words = tokenizer()
-    (text,) = sequence([row], template, ("a", "b")[: len(row)], words, max_length)
+    ((text,),) = in_pieces([row], template, ("a", "b")[: len(row)], words, max_length, 1)
     return text, " ".join(words.convert_ids_to_tokens(text.ids))
 
 
@@ -24,6 +24,21 @@ def test_cutting_spares_the_template_and_the_short_field_and_keeps_both_ends():
     text, spelled = encode(("apple " + "the " * 50 + "pear plum", "is it old"), "{a} {b}? [MASK].", 11)
     assert spelled == "[CLS] apple pear plum is it old ? [MASK] . [SEP]"
     assert text.cut
+
+
+@pytest.mark.parametrize(
+    ("most", "expected", "cut"),
+    [
+        (2, ["apple pear nail", "cat dog parrot"], True),
+        (4, ["apple pear plum", "saw drill nail", "cat dog parrot"], False),
+    ],
+)
+def test_pieces_divide_the_long_field_and_repeat_the_rest(most, expected, cut):
+    words, rows = tokenizer(), [("old", "apple pear plum saw drill nail cat dog parrot"), ("new", "moon")]
+    long, short = in_pieces(rows, "{a} [MASK] {b}", ("a", "b"), words, 7, most)
+    assert [words.decode(each.ids) for each in long] == [f"[CLS] old [MASK] {part} [SEP]" for part in expected]
+    assert {each.cut for each in long} == {cut}
+    assert [words.decode(each.ids) for each in short] == ["[CLS] new [MASK] moon [SEP]"]
 
 
 def test_marks_inside_a_text_are_only_text():

@@ -6,31 +6,19 @@ import tomllib
 from hashlib import sha256
 from pathlib import Path
 
-import huggingface_hub
 import pytest
 import sentencepiece
-from huggingface_hub.utils._http import default_client_factory
 
 import ctc
 from ctc import CtcError
 from ctc.backbones.loading import open_checkpoint
 from ctc.store.manifest import MANIFEST, read_manifest
 from tests.command import invoke
-from tests.store.hub import Hub
 from tests.tiny import small, toy_rows, write_csv, write_sentence_files
 
 pytestmark = pytest.mark.unchecked
 ROOT = Path(__file__).parents[2]
 NAMES = ("acme/encoder", "acme/queries")
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-    huggingface_hub.set_client_factory((mock := Hub()).client)
-    yield mock
-    huggingface_hub.set_client_factory(default_client_factory)
 
 
 @pytest.fixture

@@ -2,17 +2,14 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator, Sequence
 
-from ctc.core.escaping import inert, printable
+from ctc.core.escaping import inert, markdown, printable
 from ctc.core.overrides import spelled
 from ctc.experiments.report.findings import Findings
 from ctc.experiments.report.paper_tables import sections
 from ctc.experiments.report.tables import Table
 
-# An underscore within a word is no emphasis.
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     **{character: f"{{{character}}}" for character in "[]"},
@@ -26,20 +23,16 @@ _LATEX = {
 }
 
 
-def _markdown(text: str) -> str:
-    return _MARKDOWN.sub(lambda match: f"\\{match[0]}", printable(text))
-
-
 def _markdown_table(table: Table) -> str:
-    head, *rows = (f"| {' | '.join(map(_markdown, row))} |" for row in (table.columns, *table.rows))
+    head, *rows = (f"| {' | '.join(map(markdown, row))} |" for row in (table.columns, *table.rows))
     return "\n".join([head, "|---|" + "--:|" * (len(table.columns) - 1), *rows])
 
 
 def as_markdown(findings: Sequence[Findings]) -> str:
     blocks = []
     for each in sections(findings):
-        notes = "\n".join(f"- {_markdown(note)}" for note in each.notes)
-        blocks += [f"## {_markdown(each.title)}", *map(_markdown_table, each.tables), notes]
+        notes = "\n".join(f"- {markdown(note)}" for note in each.notes)
+        blocks += [f"## {markdown(each.title)}", *map(_markdown_table, each.tables), notes]
     return "\n\n".join(blocks) + "\n"
 
 

@@ -53,7 +53,7 @@ def _in_effect(spec: ContinualRun) -> dict[str, Any]:
     return {
         **{
             name: getattr(spec, name)
-            for name in ("backbone", "data_dir", "task_shots", "test_size", "max_length", "loss")
+            for name in ("backbone", "data_dir", "task_shots", "test_size", "max_length", "pieces", "loss")
         },
         **vars(sizes(spec)),
         **form,

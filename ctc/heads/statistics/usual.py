@@ -9,7 +9,7 @@ from torch import Tensor
 
 QUANTILES = 256
 # Below the lowest quantile, fit falls by a factor of e over this much log density.
-_TAIL = 10.0
+TAIL = 10.0
 # Before any row: a text lies about 100 squared units from its class, give or take this much log density.
 _CENTRE, _DEVIATION = -50.0, 25.0
 
@@ -39,7 +39,7 @@ def with_closeness(usual: Usual, closeness: Float[Tensor, " rows"], share: float
 def fit(usual: Usual, closeness: Float[Tensor, " rows"]) -> Float[Tensor, " rows"]:
     """For each row, about what share of the task's own texts are less close."""
     inside = torch.from_numpy(np.interp(closeness.numpy(), usual.quantiles.numpy(), _levels().numpy())).float()
-    return inside * ((closeness - usual.quantiles[0]).clamp(max=0) / _TAIL).exp()
+    return inside * ((closeness - usual.quantiles[0]).clamp(max=0) / TAIL).exp()
 
 
 def _levels() -> Float[Tensor, " quantiles"]:

@@ -1,0 +1,153 @@
+"""Write a model as a folder that answers without torch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from ctc.backbones.loading import load_backbone
+from ctc.core.extras import require_extra
+from ctc.core.registry import require_installed
+from ctc.errors import CtcError, first_line
+from ctc.events import Listener, Progress, ignore
+from ctc.methods import METHODS
+from ctc.methods.method import PromptMethod
+from ctc.model.damage import require_whole
+from ctc.model.model import Model, open_model
+from ctc.spec import Settings
+from ctc.state import State, Tensors, task_names
+from ctc.store.folder import as_model, read_state
+from ctc.store.hub import model_folder
+
+_CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class ExportReport:
+    tasks: tuple[str, ...]
+    bytes: int
+    # How many made-up texts the export was checked on, and the most that a probability differed from the model's.
+    checked_texts: int
+    largest_difference: float
+
+
+def export(
+    model: Model | str | PathLike[str],
+    folder: str | PathLike[str],
+    *,
+    int8: bool = False,
+    replace: bool = False,
+    on_event: Listener = ignore,
+) -> ExportReport:
+    """Write the encoder as ONNX, the tasks, and a `predict.py` that needs only onnxruntime, tokenizers and numpy.
+
+    Nothing is kept unless it answers as the model does in fp32. `int8` makes the encoder smaller and quicker, and its
+    answers a little different. The folder must be new or empty, or with `replace` may hold an export.
+    """
+    require_extra("ctc export", "export", "onnx", "onnxscript", "onnxruntime")
+    out = Path(folder)
+    _require_room(out, replace)
+    model = model if isinstance(model, Model) else model_folder(model)
+    _require_exportable(*_settings_and_state(model))
+    loaded = as_model(model, on_event)
+    if not loaded.plan.checkpoint.tokenizer.is_fast:
+        raise CtcError(
+            f"The tokenizer of '{loaded.settings.backbone}' cannot be exported, as the tokenizers library cannot run "
+            "it. Use ctc serve, or another backbone."
+        )
+    with _staging(out) as staged:
+        return _write(_in_fp32(loaded), staged, int8, on_event)
+
+
+def _settings_and_state(model: Model | Path) -> tuple[Settings, State]:
+    if isinstance(model, Model):
+        return model.settings, model.state
+    manifest, state = read_state(model, _CPU)
+    require_installed(manifest.plugins, str(model))
+    return manifest.settings, state
+
+
+def _require_room(out: Path, replaces: bool) -> None:
+    if out.exists() and not out.is_dir():
+        raise CtcError(f"{out} is a file, and an export is a folder. Choose another path.")
+    if (out / "encoder.onnx").exists() and (out / "tasks.npz").exists():
+        if not replaces:
+            raise CtcError(f"{out} holds an export already. Pass --replace, or choose another folder.")
+    elif others := [path.name for path in out.glob("[!.]*")]:
+        raise CtcError(f"{out} holds other files ({max(others)}). Choose a new or empty folder.")
+
+
+def _require_exportable(settings: Settings, state: State) -> None:
+    if not isinstance(METHODS[settings.method], PromptMethod):
+        able = ", ".join(name for name, method in METHODS.built_in.items() if isinstance(method, PromptMethod))
+        raise CtcError(
+            f"The method {settings.method} cannot be exported, as it changes the encoder's weights. "
+            f"Use ctc serve, or one of: {able}."
+        )
+    if not state.tasks:
+        raise CtcError("The model has no tasks to export. Add one with ctc learn.")
+    require_whole(settings, state, "A damaged model cannot be exported. ")
+
+
+def _in_fp32(model: Model) -> Model:
+    """The model on the CPU, with the weights read afresh: those in use may be rounded, or laid out for one library."""
+    backbone = load_backbone(replace(model.plan.checkpoint, weights=None), _CPU)
+    if backbone.fingerprint != model.network.backbone.fingerprint:
+        raise CtcError(f"The weights of '{model.settings.backbone}' have changed. Put the original ones back.")
+
+    def on_cpu(tensors: Tensors) -> Tensors:
+        return {name: tensor.cpu() for name, tensor in tensors.items()}
+
+    tasks = tuple(replace(each, tensors=on_cpu(each.tensors)) for each in model.state.tasks)
+    settings = replace(model.settings, device="cpu", precision="fp32")
+    return open_model(settings, model.plan, State(on_cpu(model.state.shared), tasks), ignore, [backbone])
+
+
+@contextmanager
+def _staging(out: Path) -> Iterator[Path]:
+    """A folder whose files move to `out` if all goes well."""
+    made = not out.exists()
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".staged", dir=out) as staged:
+            yield Path(staged)
+            for path in sorted(Path(staged).iterdir()):
+                path.replace(out / path.name)
+    except OSError as error:
+        raise CtcError(f"Cannot write to {out} ({error.strerror}). Make room, or choose another folder.") from None
+    finally:
+        with suppress(OSError):
+            if made:
+                out.rmdir()  # Only if it is still empty.
+
+
+def _write(model: Model, folder: Path, int8: bool, notify: Listener) -> ExportReport:
+    from ctc.exporting import checking, graph, tasks
+
+    entries, encoder = tasks.entries_of(model), folder / "encoder.onnx"
+    tasks.write_tasks(entries, model.plan.checkpoint.tokenizer, folder)
+    (folder / "predict.py").write_bytes((files("ctc.exporting") / "predict.py").read_bytes())
+    notify(Progress("tracing the encoder", 0, 1))
+    try:
+        graph.write_encoder(model.network, entries[0].get("prompt"), encoder, words=any(e["pairs"] for e in entries))
+    except torch.onnx.OnnxExporterError as error:
+        raise CtcError(
+            f"torch cannot export the backbone '{model.settings.backbone}' ({first_line(error.__cause__ or error)}). "
+            "Use ctc serve, or another backbone."
+        ) from error
+    notify(Progress("checking the export", 0, 1))
+    trials = checking.trials_of(model)
+    difference = checking.check(folder, trials, int8=False)
+    if int8:
+        notify(Progress("quantising", 0, 1))
+        graph.write_quantised(encoder, encoder)
+        # An encoder of over 2 GB had its fp32 weights there.
+        (folder / "encoder.onnx.data").unlink(missing_ok=True)
+        difference = checking.check(folder, trials, int8=True)
+    size = sum(path.stat().st_size for path in folder.iterdir())
+    return ExportReport(tuple(task_names(model.state)), size, sum(len(t.rows) for t in trials if t.task), difference)

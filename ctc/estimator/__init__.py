@@ -1,0 +1,1 @@
+"""ctc as a classifier for scikit-learn."""

@@ -1,0 +1,74 @@
+"""scikit-learn's X and y as ctc's rows and labels' names."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
+from sklearn.utils.validation import column_or_1d
+
+from ctc.data.tables.labels import label_key
+from ctc.data.task import Row
+from ctc.errors import CtcError
+
+Array = np.ndarray
+LABEL_COLUMN = "ctc label"
+
+
+class InvalidInput(CtcError, ValueError):
+    """scikit-learn's callers expect a `ValueError`, and ctc's a `CtcError`."""
+
+
+def rows_of(texts: Any) -> list[Row]:
+    """A row for each text, or for each row of a table whose columns are all texts."""
+    if isinstance(texts, str):
+        raise InvalidInput("X holds many texts. Put a single one in a list.")
+    if issparse(texts):
+        raise InvalidInput("X is a sparse matrix, and the classifier reads texts. Leave out the vectoriser.")
+    cells = np.asarray(texts if hasattr(texts, "shape") else list(texts), dtype=object)
+    rows = [*map(tuple, cells if cells.ndim > 1 else cells[:, None])]
+    for place, cell in ((place, cell) for place, row in enumerate(rows) for cell in row if not isinstance(cell, str)):
+        raise InvalidInput(f"Row {place} of X has {cell!r:.60}, which is not a text. Drop it, or make it a string.")
+    return [tuple(map(str, row)) for row in rows]
+
+
+def fields_of(texts: Any, width: int) -> tuple[str, ...]:
+    """What a template calls the columns: their own names, or else text, or text1, text2 and so on."""
+    if hasattr(texts, "columns") and all(isinstance(name, str) for name in texts.columns):
+        return tuple(texts.columns)
+    return ("text",) if width == 1 else tuple(f"text{place + 1}" for place in range(width))
+
+
+def targets_of(labels: Any) -> Array:
+    """A vector of labels, or a matrix of 0 and 1 with a column for each."""
+    if labels is None:
+        raise InvalidInput("The classifier requires y to be passed, but the target y is None.")
+    if is_multilabel(labels):
+        return labels.toarray() if issparse(labels) else np.asarray(labels)
+    vector = column_or_1d(labels, warn=True)
+    if missing := [place for place, label in enumerate(vector) if label is None or str(label != label) != "False"]:
+        raise InvalidInput(f"Row {missing[0]} of y has no label, only NaN or None. Drop the rows that have none.")
+    check_classification_targets(vector)
+    return vector
+
+
+def with_names(names: Mapping[Any, str], wanted: Mapping[Any, Any]) -> dict[Any, str]:
+    """Each class's name for ctc, which reads names, and would take `A` and `a` for one label."""
+    named, taken = dict(names), {*map(label_key, names.values())}
+    for label in (label for label in wanted if label not in names):
+        name = str(wanted[label]).strip()
+        while not label_key(name) or label_key(name) in taken:
+            name += "_"
+        named[label] = name
+        taken.add(label_key(name))
+    return named
+
+
+def table_of(rows: Sequence[Row], fields: Sequence[str], labels: Sequence[Sequence[str]]) -> list[dict[str, str]]:
+    """Rows for `ctc.learn`. Labels come as a list, so that no character in one is taken for a separator."""
+    return [
+        {**dict(zip(fields, row, strict=True)), LABEL_COLUMN: json.dumps(own, ensure_ascii=False)}
+        for row, own in zip(rows, labels, strict=True)
+    ]

@@ -1,0 +1,213 @@
+"""One task of a ctc model, behind scikit-learn's interface."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import unique_labels
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+from ctc.api.learn import learn
+from ctc.data.tables.table import Reading
+from ctc.data.task import Row
+from ctc.errors import CtcError
+from ctc.estimator.arrays import LABEL_COLUMN, Array, InvalidInput, fields_of, rows_of, table_of, targets_of, with_names
+from ctc.estimator.backbones import Backbones
+from ctc.events import Event, Notice
+from ctc.model.answering import Answer, Question, answer
+from ctc.model.model import Model
+from ctc.spec import DEFAULT_BACKBONE
+from ctc.store.folder import load, save_model
+
+TASK = "classifier"
+_CHUNK_ROWS = 512
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A text classifier for scikit-learn. X is texts, or columns of texts; y is labels, or an indicator matrix.
+
+    The parameters are those of `ctc learn`, and `settings` takes any other key of docs/settings.md.
+    Once fitted it has `classes_`, and `model_`: a `ctc.Model` to save, export or push.
+    """
+
+    model_: Model
+    classes_: Array
+    # Each class's name in the model, and the type of y if that was an indicator matrix.
+    _names: dict[Any, str]
+    _indicator: np.dtype[Any] | None
+
+    def __init__(
+        self,
+        backbone: str | PathLike[str] = DEFAULT_BACKBONE,
+        *,
+        method: str = "infocomp",
+        template: str | None = None,
+        max_length: int | None = None,
+        pieces: int | None = None,
+        epochs: int | None = None,
+        seed: int = 0,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.backbone = backbone
+        self.method = method
+        self.template = template
+        self.max_length = max_length
+        self.pieces = pieces
+        self.epochs = epochs
+        self.seed = seed
+        self.settings = settings
+
+    def fit(self, X: Any, y: Any) -> "Classifier":
+        """Learn the rows afresh."""
+        return self._learn(X, y, None, fresh=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> "Classifier":
+        """Add rows, new labels and corrections, as `ctc learn --update` does.
+
+        `classes` is never required. Strings among them are learned from their names until they have rows.
+        """
+        return self._learn(X, y, classes, fresh=not self.__sklearn_is_fitted__())
+
+    def predict(self, X: Any) -> Array:
+        """Each row's label, or for a multi-label task its row of 0 and 1 under each label's own threshold."""
+        answers = self._answers(X)
+        names = [self._names[label] for label in self.classes_]
+        if self._indicator is None:
+            places = {name: place for place, name in enumerate(names)}
+            return self.classes_[[places[each.label] for each in answers]]
+        given = [[name in (each.labels or ()) for name in names] for each in answers]
+        return np.array(given, dtype=self._indicator).reshape(-1, len(names))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Calibrated probabilities, with a column for each of `classes_`."""
+        answers = self._answers(X)
+        names = [self._names[label] for label in self.classes_]
+        return np.array([[each.probabilities.get(name, 0.0) for name in names] for each in answers]).reshape(
+            -1, len(names)
+        )
+
+    def _learn(self, texts: Any, labels: Any, listed: Any, *, fresh: bool) -> "Classifier":
+        """The classifier changes only once all has gone well."""
+        targets, rows = targets_of(labels), rows_of(texts) if fresh else self._rows(texts)
+        check_consistent_length(rows, targets)
+        if not rows:
+            raise InvalidInput("X has no rows to learn from.")
+        several, known = targets.ndim == 2, {} if fresh else self._names
+        if not fresh and (several != (self._indicator is not None) or (several and targets.shape[1] < len(known))):
+            raise InvalidInput("y must keep its form: labels, or an indicator matrix with any new columns at its end.")
+        if several:
+            classes = np.arange(targets.shape[1])
+            names = with_names(known, dict(enumerate(getattr(labels, "columns", classes))))
+            by_row = [[names[place] for place in np.flatnonzero(row)] for row in targets]
+        else:
+            parts = [targets, *([] if listed is None else [np.asarray(listed)]), *([] if fresh else [self.classes_])]
+            unique_labels(*parts)  # Refuses a mix of strings and numbers.
+            classes = np.unique(np.concatenate(parts))
+            names = with_names(known, {label: label for label in classes})
+            by_row = [[names[label]] for label in targets]
+        if len(classes) < 2:
+            raise InvalidInput("y has only one class. Add rows of another, or pass all classes to partial_fit.")
+
+        with _as_value_errors():
+            model = self._shared().new_model(self._settings(), _warn) if fresh else self.model_
+            fields = fields_of(texts, len(rows[0])) if fresh else model.state.tasks[0].task.fields
+            model = self._taught(model, rows, fields, by_row, names, several)
+        if fresh:
+            validate_data(self, texts if hasattr(texts, "columns") else rows, skip_check_array=True)
+        self.model_, self.classes_, self._names = model, classes, names
+        self._indicator = targets.dtype if several else None
+        return self
+
+    def _taught(
+        self,
+        model: Model,
+        rows: Sequence[Row],
+        fields: Sequence[str],
+        by_row: Sequence[Sequence[str]],
+        names: Mapping[Any, str],
+        several: bool,
+    ) -> Model:
+        table, reading = table_of(rows, fields, by_row), Reading(text=fields, label=LABEL_COLUMN, multi_label=several)
+        # A row with no text is skipped, and may be its class's only one.
+        seen = {name for row, own in zip(rows, by_row, strict=True) if "".join(row).strip() for name in own}
+        how: dict[str, Any] = {"name": TASK, "reading": reading, "on_event": _warn}
+        # A number says nothing of its class, which therefore waits for rows.
+        unseen = [name for label, name in names.items() if name not in seen and isinstance(label, str)]
+        if not model.state.tasks:
+            if len(seen) >= 2 - several:
+                return learn(model, table, labels=unseen, template=self.template, **how)[0]
+            model = learn(model, labels=[*names.values()], template=self.template, **how)[0]
+        return learn(model, table, labels=unseen, update=True, settings={"seed": int(self.seed)}, **how)[0]
+
+    def _rows(self, texts: Any) -> list[Row]:
+        check_is_fitted(self)
+        rows = rows_of(texts)
+        if rows:
+            validate_data(self, texts if hasattr(texts, "columns") else rows, reset=False, skip_check_array=True)
+        return rows
+
+    def _answers(self, texts: Any) -> list[Answer]:
+        questions = [Question(0, row) for row in self._rows(texts)]
+        chunks = (questions[start : start + _CHUNK_ROWS] for start in range(0, len(questions), _CHUNK_ROWS))
+        return [each for chunk in chunks for each in answer(self.model_, chunk)]
+
+    def _settings(self) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in ("backbone", "method", "max_length", "pieces", "epochs", "seed")}
+        if twice := own.keys() & (self.settings or {}).keys():
+            raise InvalidInput(f"'{min(twice)}' is a parameter of its own. Take it out of settings, and pass it so.")
+        given = {name: value for name, value in own.items() if value is not None} | dict(self.settings or {})
+        # A search's grid is often made by numpy.
+        return {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
+
+    def _shared(self) -> Backbones:
+        return self.__dict__.setdefault("_backbones", Backbones())
+
+    def __sklearn_clone__(self) -> "Classifier":
+        clone = super().__sklearn_clone__()
+        clone._backbones = self._shared()
+        return clone
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.one_d_array = tags.classifier_tags.multi_label = True
+        tags.input_tags.two_d_array = False
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With the model as its folder's files, which later versions can read too. The backbone is left out."""
+        state = {name: value for name, value in super().__getstate__().items() if name != "_backbones"}
+        if "model_" in state:
+            with TemporaryDirectory() as folder:
+                save_model(Path(folder), self.model_)
+                state["model_"] = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "model_" in state:
+            with TemporaryDirectory() as folder:
+                for name, content in state["model_"].items():
+                    Path(folder, name).write_bytes(content)
+                self.model_ = load(Path(folder), device=(self.settings or {}).get("device", "auto"))
+
+
+def _warn(event: Event) -> None:
+    if isinstance(event, Notice) and event.warning:
+        warnings.warn(event.text, stacklevel=1)
+
+
+@contextmanager
+def _as_value_errors() -> Iterator[None]:
+    try:
+        yield
+    except CtcError as error:
+        raise InvalidInput(str(error)) from error

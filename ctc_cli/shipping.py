@@ -1,0 +1,53 @@
+"""`ctc export` and `ctc push`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctc.core.units import size
+from ctc_cli import flags
+from ctc_cli.progress import show_progress
+from ctc_cli.terminal import plain, print_json, stdout
+
+
+def export(
+    model: flags.ModelName,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.", show_default=False)],
+    int8: Annotated[bool, typer.Option("--int8", help="Smaller and quicker, with slightly other answers.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite an export in OUT.")] = False,
+    backbone: flags.MovedBackbone = None,
+    json: flags.Json = False,
+) -> None:
+    """Write a folder that answers without torch: an ONNX encoder, the tasks and a predict.py."""
+    import ctc
+
+    with show_progress() as listener:
+        source = ctc.load(model, backbone=backbone, device="cpu", on_event=listener) if backbone else model
+        report = ctc.export(source, out, int8=int8, replace=replace, on_event=listener)
+    if json:
+        print_json(report)
+        return
+    lines = (
+        f"Exported {', '.join(report.tasks)} to {out} ({size(report.bytes)}).",
+        f"On {report.checked_texts} made-up texts, no probability is over {report.largest_difference:.1g} "
+        "from the model's.",
+        f"To use it: pip install onnxruntime tokenizers numpy, and then: python {out / 'predict.py'} FILE",
+    )
+    stdout().print(*map(plain, lines), sep="\n", soft_wrap=True)
+
+
+def push(
+    model: flags.ModelFolder,
+    name: Annotated[str, typer.Argument(metavar="OWNER/NAME", help="The repository.", show_default=False)],
+    public: Annotated[bool, typer.Option("--public", help="Let anyone have it. Default: private.")] = False,
+    with_examples: Annotated[
+        bool, typer.Option("--with-examples", help="Push even a model that keeps training texts.")
+    ] = False,
+) -> None:
+    """Upload a model to the Hugging Face Hub, with a card of its tasks, labels, backbone and scores."""
+    import ctc
+
+    with show_progress() as listener:
+        address = ctc.push(model, name, public=public, with_examples=with_examples, on_event=listener)
+    stdout().print(plain(f"Pushed to {address}"), soft_wrap=True)

@@ -1,0 +1,26 @@
+import pytest
+
+import ctc
+from ctc.exporting import predict as exported
+from ctc.model.answering import Question, answer, as_json
+from tests.tiny import toy_rows
+
+TEXTS = [text for text, _ in toy_rows(("fruit", "tools", "pets", "sky"), 6, seed=7)] + ["old cat , saw . " * 50]
+
+
+def assert_alike(given, expected):
+    assert [[*each] for each in given] == [[*each] for each in expected] != []
+    for one, other in zip(given, expected, strict=True):
+        for name, value in other.items():
+            assert one[name] == pytest.approx(value, abs=1e-2 if name == "fit" else 1e-4), name
+
+
+def assert_answers_alike(model, out):
+    """On texts, batch sizes and lengths that neither the trace nor the export's own check has seen."""
+    loaded = exported.load(out)
+    for place, task in [*enumerate(ctc.info(model).tasks), (None, None)]:
+        width = len(task.text_columns) if task else 1
+        rows = [tuple(TEXTS[start - field] for field in range(width)) for start in range(len(TEXTS))]
+        expected = [as_json(each) for each in answer(model, [Question(place, row, 0.0) for row in rows])]
+        for part in (slice(None), slice(1), slice(-2, None)):
+            assert_alike(exported.predict(loaded, rows[part], task and task.name, 0.0), expected[part])

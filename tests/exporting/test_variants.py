@@ -1,0 +1,49 @@
+"""Each adapter, prompt method and form of reading. Every case is a trace of its own."""
+
+import shutil
+
+import pytest
+
+import ctc
+from ctc.model.adding import add_task
+from tests import tiny
+from tests.exporting.comparing import assert_answers_alike
+
+pytestmark = [pytest.mark.unchecked, pytest.mark.slow]
+
+
+def export_and_compare(model, out):
+    choice = ("{a} [SEP] [MASK] {b}", "{a} [SEP] [MASK] {c}")
+    for splits in (*tiny.toy_stream()[:2], tiny.toy_task("choice", fields=("a", "b", "c"), templates=choice)):
+        model = add_task(model, splits).model
+    ctc.export(model, out)
+    assert_answers_alike(model, out)
+
+
+@pytest.mark.parametrize("prompts", [None, "input"])
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_each_adapter(checkpoint, tmp_path, family, prompts):
+    export_and_compare(tiny.new_model(checkpoint(family), epochs=1, prompts=prompts, max_length=48), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"method": "probe", "updatable": True, "token_weights": False},
+        {"method": "progprompt"},
+        {"method": "prompt-tuning", "readout": "mean", "prompted_layers": 4},
+        {"method": "q-tuning", "prompted_layers": 1, "pieces": 2},
+        {"method": "per-task", "recipe": "paper"},
+        {"recipe": "authors"},
+    ],
+    ids=str,
+)
+def test_each_method_and_form(checkpoint, tmp_path, settings):
+    export_and_compare(tiny.new_model(checkpoint(), epochs=1, max_length=48, **settings), tmp_path)
+
+
+@pytest.mark.parametrize("pooling", ["mean_tokens", "cls_token"])
+def test_a_sentence_encoders_pooling_dense_layer_and_prefix(checkpoint, tmp_path, pooling):
+    folder = shutil.copytree(checkpoint(word_head=False), tmp_path / "encoder")
+    tiny.write_sentence_files(folder, pooling, dense=12, prompts={"query": "this is "}, default="query")
+    export_and_compare(tiny.new_model(str(folder), epochs=1, updatable=True), tmp_path / "out")
