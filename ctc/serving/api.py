@@ -1,15 +1,17 @@
 """The HTTP routes. No text is ever logged."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from secrets import compare_digest
-from typing import Annotated, Any
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import Depends, FastAPI, HTTPException, Request
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import ValidationError
 from pydantic_core import from_json
@@ -23,6 +25,9 @@ from ctc.serving.batching import Batcher, QueueFull
 from ctc.serving.served import Stamp, reloaded, stamp
 from ctc.state import task_names
 
+if TYPE_CHECKING:
+    from ctc.serving.metrics import Metrics
+
 _WATCH_SECONDS = 0.25
 
 
@@ -34,11 +39,12 @@ class _Live:
     stamp: Stamp
     batcher: Batcher
     reloading: asyncio.Lock
+    metrics: "Metrics | None"
     open_requests: int = 0
 
 
 def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, notify: Listener) -> FastAPI:
-    live = _Live(model, loaded_at, Batcher(), asyncio.Lock())
+    live = _Live(model, loaded_at, Batcher(), asyncio.Lock(), _metrics())
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -59,6 +65,13 @@ def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, n
         known = (each.task for each in (await _current(live, folder, notify)).state.tasks)
         return {"tasks": [messages.described(task) for task in known]}
 
+    @app.get("/metrics", dependencies=guards, response_class=Response)
+    async def metrics() -> Response:
+        """Counts of texts, labels and flags, and the requests' times, in Prometheus's format."""
+        if not live.metrics:
+            raise HTTPException(501, "Metrics need prometheus-client. Install ctc's 'serve' extra again, and restart.")
+        return live.metrics.page(live.model.state)
+
     @app.post(
         "/predict",
         dependencies=guards,
@@ -67,21 +80,45 @@ def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, n
     )
     async def predict(request: Request) -> JSONResponse:
         """One prediction for each text and each task asked of it, in order."""
-        live.open_requests += 1
-        try:
-            if live.open_requests > limits.OPEN_REQUESTS:
-                raise QueueFull
-            asked = _parse(await _body(request))
-            answering = _predict(live.batcher, await _current(live, folder, notify), asked)
-            return JSONResponse(await _while_connected(request, answering))
-        except CtcError as error:
-            raise HTTPException(422, str(error)) from None
-        except QueueFull:
-            raise HTTPException(503, "The queue is full. Try again shortly.", {"Retry-After": "1"}) from None
-        finally:
-            live.open_requests -= 1
+        with _counted(live):
+            try:
+                if live.open_requests > limits.OPEN_REQUESTS:
+                    raise QueueFull
+                asked = _parse(await _body(request))
+                answering = _predict(live, await _current(live, folder, notify), asked)
+                return JSONResponse(await _while_connected(request, answering))
+            except CtcError as error:
+                raise HTTPException(422, str(error)) from None
+            except QueueFull:
+                raise HTTPException(503, "The queue is full. Try again shortly.", {"Retry-After": "1"}) from None
 
     return app
+
+
+def _metrics() -> "Metrics | None":
+    """None where ctc was upgraded without its extra. That server must still start."""
+    if not find_spec("prometheus_client"):
+        return None
+    from ctc.serving.metrics import Metrics
+
+    return Metrics()
+
+
+@contextmanager
+def _counted(live: _Live) -> Iterator[None]:
+    """Count a request among the open ones, and then in the metrics."""
+    started, status = perf_counter(), 500
+    live.open_requests += 1
+    try:
+        yield
+        status = 200
+    except HTTPException as error:
+        status = error.status_code
+        raise
+    finally:
+        live.open_requests -= 1
+        if live.metrics:
+            live.metrics.count_request(status, perf_counter() - started)
 
 
 def _bearer(token: str) -> Any:
@@ -175,7 +212,9 @@ async def _while_connected(request: Request, work: Coroutine[Any, Any, dict[str,
         leaving.cancel()
 
 
-async def _predict(batcher: Batcher, model: Model, asked: messages.PredictRequest) -> dict[str, Any]:
+async def _predict(live: _Live, model: Model, asked: messages.PredictRequest) -> dict[str, Any]:
     questions = messages.questions_of(model.state, asked)
-    answers = await batcher.ask(model, [question for _, question in questions]) if questions else []
+    answers = await live.batcher.ask(model, [question for _, question in questions]) if questions else []
+    if live.metrics:
+        live.metrics.count_answers(answers)
     return messages.response([index for index, _ in questions], answers)

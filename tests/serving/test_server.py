@@ -9,11 +9,13 @@ import signal
 import socket
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 from pydantic import ValidationError
 
 import ctc
@@ -58,6 +60,29 @@ def opened(client, headers):
         f"POST /predict HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {TOKEN}\r\n{headers}\r\n\r\n".encode()
     )
     return connection
+
+
+def samples(client):
+    families = text_string_to_metric_families(client.get("/metrics").raise_for_status().text)
+    return {(each.name, *sorted(each.labels.values())): each.value for one in families for each in one.samples}
+
+
+def test_metrics_count_labels_flags_and_requests(client):
+    before = samples(client)
+    assert ("ctc_labels_total", "nature", "sky") in before
+    given = predictions(client, texts=TEXTS, task="things", flag_below=0.2)
+    assert client.post("/predict", json={"text": "a", "task": "none"}).status_code == 422
+    rises = Counter(samples(client)) - Counter(before)
+    flagged = sum(each["flagged"] for each in given)
+    assert 0 < flagged < len(TEXTS)
+    assert {key: value for key, value in rises.items() if key[0].endswith(("_total", "_count"))} == {
+        ("ctc_texts_total", "things"): len(TEXTS),
+        ("ctc_flagged_texts_total", "things"): flagged,
+        ("ctc_request_seconds_count", "200"): 1,
+        ("ctc_request_seconds_count", "422"): 1,
+        **Counter(("ctc_labels_total", *sorted([each["label"], "things"])) for each in given),
+    }
+    assert client.get("/metrics", headers={"Authorization": "Bearer wrong"}).status_code == 401
 
 
 def test_health_tasks_and_documentation(client):

@@ -1,0 +1,38 @@
+"""What the server has answered, for Prometheus. A shift in the labels' shares or in the flagged texts shows drift."""
+
+from collections.abc import Iterable
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
+from starlette.responses import Response
+
+from ctc.model.answering import Answer
+from ctc.state import State
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = own = CollectorRegistry()
+        self._texts = Counter("ctc_texts", "Texts answered.", ["task"], registry=own)
+        self._labels = Counter("ctc_labels", "Texts that were given the label.", ["task", "label"], registry=own)
+        self._flagged = Counter("ctc_flagged_texts", "Texts under their request's flag_below.", ["task"], registry=own)
+        self._seconds = Histogram("ctc_request_seconds", "Requests to /predict.", ["status"], registry=own)
+
+    def count_answers(self, answers: Iterable[Answer]) -> None:
+        for each in answers:
+            self._texts.labels(each.task).inc()
+            if each.flagged:
+                self._flagged.labels(each.task).inc()
+            for label in (each.label,) if each.labels is None else each.labels:
+                self._labels.labels(each.task, label).inc()
+
+    def count_request(self, status: int, seconds: float) -> None:
+        self._seconds.labels(status).observe(seconds)
+
+    def page(self, state: State) -> Response:
+        """With a zero for whatever has not happened yet, or Prometheus would miss its first rise."""
+        for task in (each.task for each in state.tasks):
+            self._texts.labels(task.name)
+            self._flagged.labels(task.name)
+            for label in task.labels:
+                self._labels.labels(task.name, label)
+        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
