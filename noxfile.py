@@ -54,9 +54,9 @@ def benchmarks(session: nox.Session) -> None:
 
 @nox.session
 def accuracy(session: nox.Session) -> None:
-    """The tables of users' data, updates and backbones. CTC_DATA_DIR must hold the data sets."""
+    """The tables of users' data, updates, backbones, long texts and the export. CTC_DATA_DIR must hold the data."""
     install(session, "bench")
-    for name in ("accuracy", "updates", "backbones"):
+    for name in ("accuracy", "updates", "backbones", "long_texts", "shipping"):
         session.run("python", "-m", f"benchmarks.{name}")
 
 

@@ -41,11 +41,18 @@ def test_the_guides_commands(capsys):
 @pytest.mark.unchecked
 @pytest.mark.usefixtures("clone")
 def test_the_guides_python_and_config():
-    exec(*blocks("docs/guide.md", "python"), {})
+    exec(blocks("docs/guide.md", "python")[0], {})
     assert [task.name for task in ctc.info("shop").tasks] == ["tickets", "reviews"]
     assert all(
         Path(task.source).exists() for task in ctc.ContinualRun.from_toml(*blocks("docs/guide.md", "toml")).tasks[1:]
     )
+
+
+@pytest.mark.unchecked
+@pytest.mark.usefixtures("clone")
+def test_the_guides_classifier(checkpoint):
+    exec(blocks("docs/guide.md", "python")[1].replace("Classifier(", f"Classifier({checkpoint()!r}, "), {})
+    assert "subscription" in ctc.info("fitted").tasks[0].labels
 
 
 def test_the_example_grid_has_nine_runs(tmp_path):

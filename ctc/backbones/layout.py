@@ -32,6 +32,8 @@ class Layout:
     sources: Int[Tensor, " tokens"]
     # Set when attention should run text by text.
     lengths: tuple[int, ...] | None
+    # Whether padding counts among the packed tokens, as in an export. Packing is then only a change of shape.
+    padded: bool = False
 
 
 def bucket(size: int) -> int:
@@ -76,9 +78,12 @@ def send(array: Shaped[np.ndarray, "*shape"], device: torch.device) -> Shaped[Te
 
 def unpack(packed: Float[Tensor, "tokens dim"], layout: Layout) -> Float[Tensor, "batch width dim"]:
     """Padding cells hold a real token's state, so they are finite, and must be masked."""
+    if layout.padded:
+        return packed.unflatten(0, layout.grid.shape)
     cells = packed.index_select(0, rearrange(layout.grid, "batch width -> (batch width)"))
     return rearrange(cells, "(batch width) dim -> batch width dim", batch=layout.grid.shape[0])
 
 
 def pack(padded: Float[Tensor, "batch width dim"], layout: Layout) -> Float[Tensor, "tokens dim"]:
-    return rearrange(padded, "batch width dim -> (batch width) dim").index_select(0, layout.cells)
+    cells = rearrange(padded, "batch width dim -> (batch width) dim")
+    return cells if layout.padded else cells.index_select(0, layout.cells)

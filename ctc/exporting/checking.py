@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ctc.data.task import Row
-from ctc.errors import CtcError
+from ctc.errors import CtcError, first_line
 from ctc.exporting import predict as exported
 from ctc.model.answering import Answer, Question, answer
 from ctc.model.model import Model
@@ -58,9 +58,15 @@ def _made_up(learned: LearnedTask) -> Iterator[Row]:
 
 def check(folder: Path, trials: Sequence[Trial], *, int8: bool) -> float:
     """The largest difference in any probability. Raises `CtcError` if the export is not true to the model."""
-    model, largest = exported.load(folder), 0.0
-    for trial in (each for each in trials if each.task or not int8):
-        pairs = [*zip(trial.answers, exported.predict(model, trial.rows, trial.task, 0.05), strict=True)]
+    chosen, largest = [each for each in trials if each.task or not int8], 0.0
+    try:
+        model = exported.load(folder)
+        found = [exported.predict(model, each.rows, each.task, 0.05) for each in chosen]
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        problem = f"ONNX Runtime cannot run the export ({first_line(error)}), so it was not kept."
+        raise CtcError(f"{problem} Upgrade onnxruntime, or use ctc serve for this model.") from error
+    for trial, answers in zip(chosen, found, strict=True):
+        pairs = [*zip(trial.answers, answers, strict=True)]
         gaps = [_gap(*pair) for pair in pairs]
         fits = [abs((own.fit or 0) - given["fit"]) for own, given in pairs if own.task == given["task"]]
         name = f"task '{trial.task}'" if trial.task else "the choice of a task"

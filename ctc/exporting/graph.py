@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from jaxtyping import Float, Int
+from onnxscript import opset20 as op
 from torch import Tensor, nn
 
 from ctc.backbones.adapter import Packed
 from ctc.backbones.layout import Layout
 from ctc.encoder.network import Network, Prompt, mean_state, read
 from ctc.model.router import routing_depth
-
-OPSET = 20
 
 
 class _Encoder(nn.Module):
@@ -53,7 +53,7 @@ def _embedded(
         hidden = torch.where(flat[:, None] < 0, rows, hidden)
     share = text.float() / text.sum(dim=1, keepdim=True).float()
     readouts = grid[:, 0] + marks[:, 2] * int(network.readout == "mask")
-    return hidden, Layout(grid, cells, filled, share, readouts, cells, None)
+    return hidden, Layout(grid, cells, filled, share, readouts, cells, None, padded=True)
 
 
 def _vectors(
@@ -71,6 +71,24 @@ def _vectors(
     return features, mean_state(adapter.normalised(encoder, middle, states[middle]), layout)
 
 
+def _attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    """Attention in ONNX's operators. It runs quicker than torch's own translation, which guards against NaN."""
+    factor = op.Constant(value_float=query.shape[3] ** -0.5 if scale is None else scale)
+    scores = op.Mul(op.MatMul(query, op.Transpose(key, perm=[0, 1, 3, 2])), factor)
+    if attn_mask is not None and attn_mask.dtype.name == "BOOL":
+        attn_mask = op.Where(attn_mask, op.Constant(value_float=0.0), op.Constant(value_float=-1e30))
+    return op.MatMul(op.Softmax(scores if attn_mask is None else op.Add(scores, attn_mask), axis=-1), value)
+
+
 def write_encoder(network: Network, prompt: Prompt | None, path: Path, *, words: bool) -> None:
     """Write the graph, for any batch, width and length of prompt. `prompt` is an example, if any task has one."""
     free = torch.export.Dim.DYNAMIC
@@ -85,7 +103,8 @@ def write_encoder(network: Network, prompt: Prompt | None, path: Path, *, words:
             kwargs=inputs,
             dynamic_shapes=shapes,
             output_names=names,
-            opset_version=OPSET,
+            opset_version=op.version,
+            custom_translation_table={torch.ops.aten.scaled_dot_product_attention.default: _attention},
             verbose=False,
         )
     assert program

@@ -137,6 +137,11 @@ def unit(vectors: Array) -> Array:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
+def project(rows: Array, directions: Array) -> Array:
+    """`rows @ directions.T`. For a few rows, waking numpy's threads would only slow the encoder's."""
+    return np.einsum("rw,dw->rd", rows, directions) if len(rows) < 32 else rows @ directions.T
+
+
 # From texts to tokens.
 
 
@@ -223,16 +228,16 @@ def score(model: Model, task: Task, rows: Sequence[Row]) -> tuple[Array, Array |
     """The rows' calibrated logits, and their fit if the task has class statistics."""
     seen = features(model, task, rows)
     if "whitening" not in task:
-        seen = np.tanh(seen @ task["hidden_weight"].T + task["hidden_bias"]) if "hidden_weight" in task else seen
-        return seen @ task["weight"].T + task["bias"], None
+        seen = np.tanh(project(seen, task["hidden_weight"]) + task["hidden_bias"]) if "hidden_weight" in task else seen
+        return project(seen, task["weight"]) + task["bias"], None
 
     states, overlaps = np.hsplit(seen, [seen.shape[1] - task["pairs"]])
     states = unit(states.reshape(len(rows), -1, task["state_width"]))
     seen = np.hstack([states.reshape(len(rows), -1) / states.shape[1] ** 0.5, task["overlap_gain"] * overlaps])
-    density = log_density(task, seen @ task["whitening"])
+    density = log_density(task, project(seen, task["whitening"].T))
     # A multi-label task's last Gaussian is that of all its rows.
     lead = density[:, :-1] - density[:, -1:] if task["multi_label"] else density
-    logits = seen @ task["weight"].T + task["bias"] + lead * task["density_weight"]
+    logits = project(seen, task["weight"]) + task["bias"] + lead * task["density_weight"]
     if "terms" in task:
         logits += np.stack([term_scores(task, row) for row in rows])
     closeness, usual = density.max(axis=1), task["usual"]
@@ -243,9 +248,9 @@ def score(model: Model, task: Task, rows: Sequence[Row]) -> tuple[Array, Array |
 def log_density(task: Task, seen: Array) -> Array:
     """Under each class's Gaussian, which is a sphere but for a few axes of its own."""
     axes = task["axes"]
-    along = (seen @ axes.reshape(-1, axes.shape[2]).T).reshape(len(seen), *axes.shape[:2]) - task["means_along"]
+    along = project(seen, axes.reshape(-1, axes.shape[2])).reshape(len(seen), *axes.shape[:2]) - task["means_along"]
     squares = (along**2).sum(axis=2) - (seen**2).sum(axis=1, keepdims=True)
-    return task["density_bias"] + seen @ task["means"].T + squares / 2
+    return task["density_bias"] + project(seen, task["means"]) + squares / 2
 
 
 def term_scores(task: Task, row: Row) -> Array:

@@ -1,6 +1,7 @@
 """Each adapter, prompt method and form of reading. Every case is a trace of its own."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from ctc.model.adding import add_task
 from tests import tiny
 from tests.exporting.comparing import assert_answers_alike
 
+SAVED = Path(__file__).parents[1] / "saved"
 pytestmark = [pytest.mark.unchecked, pytest.mark.slow]
 
 
@@ -47,3 +49,10 @@ def test_a_sentence_encoders_pooling_dense_layer_and_prefix(checkpoint, tmp_path
     folder = shutil.copytree(checkpoint(word_head=False), tmp_path / "encoder")
     tiny.write_sentence_files(folder, pooling, dense=12, prompts={"query": "this is "}, default="query")
     export_and_compare(tiny.new_model(str(folder), epochs=1, updatable=True), tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", ["format-1-paper", "format-2-q-tuning"])
+def test_a_model_that_a_release_stored(tmp_path, name):
+    model = ctc.load(SAVED / name, backbone=str(SAVED / "backbone"))
+    ctc.export(model, tmp_path)
+    assert_answers_alike(model, tmp_path)
