@@ -11,7 +11,8 @@ from jaxtyping import install_import_hook
 
 # The tests' tolerances are for fp32. This keeps `auto` to it, here and in every process that a test starts.
 if torch.cpu._is_avx512_bf16_supported():
-    os.environ["ATEN_CPU_CAPABILITY"] = "avx2"
+    # oneDNN must agree, or on a CPU with AMX torch's bf16 attention asks for kernels that are switched off.
+    os.environ.update(ATEN_CPU_CAPABILITY="avx2", ONEDNN_MAX_CPU_ISA="AVX2")
 
 # Every annotation in ctc is checked here, shapes included. Real runs pay for none of it.
 install_import_hook("ctc", "beartype.beartype")
