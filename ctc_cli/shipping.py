@@ -30,8 +30,8 @@ def export(
         return
     lines = (
         f"Exported {', '.join(report.tasks)} to {out} ({size(report.bytes)}).",
-        f"On {report.checked_texts} made-up texts, no probability is over {report.largest_difference:.1g} "
-        "from the model's.",
+        f"Checked on {report.checked_texts} made-up texts: "
+        f"the largest difference from the model's probabilities is {report.largest_difference:.2g}.",
         f"To use it: pip install onnxruntime tokenizers numpy, and then: python {out / 'predict.py'} FILE",
     )
     stdout().print(*map(plain, lines), sep="\n", soft_wrap=True)

@@ -120,7 +120,8 @@ def write_quantised(source: Path, path: Path) -> None:
     from onnxruntime.quantization import quantize_dynamic
 
     with _quiet():
-        quantize_dynamic(source, path, op_types_to_quantize=["MatMul", "Gather"], per_channel=True)
+        # With all 8 bits, sums overflow on an x86 CPU that lacks VNNI, and the export may be bound for one.
+        quantize_dynamic(source, path, op_types_to_quantize=["MatMul", "Gather"], per_channel=True, reduce_range=True)
 
 
 @contextmanager

@@ -263,7 +263,7 @@ def term_scores(task: Task, row: Row) -> Array:
             padded, size = f" {word} ", 2 if max(word) >= "\u2e80" else 4
             for term in (padded, *(padded[start : start + size] for start in range(len(padded) - size + 1))):
                 terms.add(crc32(term.encode(errors="replace"), field) % len(task["terms"]))
-    places = task["terms"][[*terms]]
+    places = task["terms"][sorted(terms)]
     return task["term_weight"][places[places >= 0]].sum(axis=0) / max(len(terms), 1) ** 0.5
 
 
@@ -301,7 +301,9 @@ def table_rows(lines: Iterator[str]) -> Iterator[dict[str, str]]:
     header = [name.strip().casefold() for name in next(table)]
     for cells in filter(None, table):
         if any(cells[len(header) :]):
-            raise ValueError(f"Line {table.line_num} has more cells than the header. Put its text in quotes.")
+            raise ValueError(
+                f"Line {table.line_num} has more cells than the header. Quote its text, or remove any title."
+            )
         yield dict(zip(header, cells + [""] * len(header), strict=False))
 
 
@@ -321,7 +323,9 @@ def questions(model: Model, lines: Iterator[str], options: Any) -> Iterator[tupl
             found = next((each for each in choices if all(name.strip().casefold() in row for name in each)), None)
             if found is None:
                 wanted = " and ".join(map(repr, choices[0]))
-                raise ValueError(f"Cannot find {wanted}. Pass --text for each text column, from: {', '.join(row)}.")
+                raise ValueError(
+                    f"The header, which must come first, lacks {wanted}. Pass --text with: {', '.join(row)}."
+                )
             yield index, task, tuple(row[name.strip().casefold()] for name in found)
 
 
