@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 DOCS = Path(__file__).parent.parent / "docs"
 OURS, OTHERS = "#1f6fb2", "#b5b9be"
-METHODS = ("infocomp", "progprompt", "mbpa++", "replay", "finetune")
+METHODS = ("infocomp", "progprompt", "per-task", "mbpa++", "replay", "finetune")
 
 
 def table(first_columns):
@@ -23,14 +23,14 @@ def bars(axes, title, names, series):
         axes.bar_label(axes.barh(rows, values, height, label=label, color=colour), fmt="%.0f", padding=2, fontsize=8)
     axes.set(yticks=range(len(names)), yticklabels=names, xticks=[], ylim=(len(names) - 0.5, -0.5))
     axes.set_title(title, loc="left", fontsize=10)
-    axes.set_xlim(0, 1.35 * max(series[0][1]))
+    axes.set_xlim(0, 1.1 * max(series[0][1]))
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, labelsize=9)
-    axes.legend(frameon=False, fontsize=9, loc="upper right")
+    axes.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(0, 0), ncols=2, borderaxespad=0)
 
 
 def main():
-    figure = Figure(figsize=(9.5, 2.9), layout="constrained")
+    figure = Figure(figsize=(9.5, 3), layout="constrained")
     left, right = figure.subplots(1, 2)
     sets = [row for row in table("| Set | Training rows") if row[0]]
     names, _, ours, baseline, *_ = zip(*sets, strict=True)
