@@ -47,9 +47,15 @@ def targets_of(labels: Any) -> Array:
         raise InvalidInput("The classifier requires y to be passed, but the target y is None.")
     if is_multilabel(labels):
         return labels.toarray() if issparse(labels) else np.asarray(labels)
-    vector = column_or_1d(labels, warn=True)
-    if missing := [place for place, label in enumerate(vector) if label is None or str(label != label) != "False"]:
+    cells = np.asarray(labels, dtype=object)
+    if any(isinstance(cell, list | tuple | set) for cell in cells.flat):
+        raise InvalidInput("y has lists of labels. Make them an indicator matrix, with MultiLabelBinarizer.")
+    vector = column_or_1d(np.asarray(labels), warn=True)
+    # NaN differs from itself, and pandas' NA will not say whether it does.
+    if missing := [place for place, label in enumerate(cells.flat) if label is None or str(label != label) != "False"]:
         raise InvalidInput(f"Row {missing[0]} of y has no label, only NaN or None. Drop the rows that have none.")
+    if vector.dtype == object and not any(isinstance(label, str) for label in vector):
+        vector = np.array(vector.tolist())
     check_classification_targets(vector)
     return vector
 

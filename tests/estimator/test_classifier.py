@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,12 @@ def test_it_gives_what_ctc_learn_gives(quick):
 
 @pytest.mark.parametrize(
     ("pair", "wrap"),
-    [((10, 9), np.array), ((True, False), list), (("a, b", "A, B"), pd.Series), (("[1]", ""), pd.Categorical)],
+    [
+        ((10, 9), partial(pd.Series, dtype="Int8")),
+        ((True, False), list),
+        (("a, b", "A, B"), pd.Series),
+        (("[1]", ""), pd.Categorical),
+    ],
 )
 def test_labels_come_back_as_they_were_given(classifier, pair, wrap):
     texts, labels = data()
@@ -117,6 +123,7 @@ def test_a_search_over_a_pipeline_loads_the_backbone_once(checkpoint, monkeypatc
         (["cat", None], ["a", "b"], "Row 1 of X has None"),
         (csr_array(np.eye(2)), ["a", "b"], "vectoriser"),
         (["cat", "saw"], pd.Series(["a", None]), "Row 1 of y"),
+        (["cat", "saw"], [["a"], ["a", "b"]], "MultiLabelBinarizer"),
         (["cat", "saw"], ["a"], "inconsistent numbers"),
         (["cat", "saw"], [0.5, 0.7], "Unknown label type"),
         (["cat", "saw"], ["a", "a"], "one class"),
