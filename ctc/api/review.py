@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -63,7 +64,7 @@ def review(
     index = find_task(model.state, task)
     known = model.state.tasks[index].task
     again = _rereadable(data)
-    labelled = _has_labels(again(), known, reading)
+    labelled = _has_labels(again(), known, reading) or _is_annotated(again(), reading)
     return (_doubtful if labelled else _worth_labelling)(model, index, again(), reading, on_event)
 
 
@@ -95,6 +96,14 @@ def _has_labels(data: Source, task: Task, reading: Reading) -> bool:
 
     columns = enumerate(map(label_key, table.columns))
     return len(table.columns) > len(task.fields) and any(holds_labels(*each) for each in columns)
+
+
+def _is_annotated(data: Source, reading: Reading) -> bool:
+    """Whether it is a labelling tool's export with any annotation. Those show only when it is read as labelled."""
+    with suppress(CtcError), open_table(data, reading) as table:
+        places = [table.columns.index(name) for name in table.label_columns]
+        return any(filled([line.cells[place] for place in places]) for line in table.lines if line.cells)
+    return False
 
 
 def _doubtful(model: Model, index: int, data: Source, reading: Reading, notify: Listener) -> list[Suggestion]:

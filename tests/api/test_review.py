@@ -6,6 +6,7 @@ import pytest
 
 import ctc
 from tests.command import invoke
+from tests.data.tables.test_exports import chosen, studio
 from tests.tiny import TOPICS, distinct_rows, write_csv
 
 RIGHT = [(f"- {text}", label) for text, label in distinct_rows(TOPICS, 25)]
@@ -35,6 +36,14 @@ def test_a_few_rows_are_judged_by_what_the_model_has_of_the_others(noisy):
 def test_a_column_of_other_labels_does_not_make_a_file_labelled(noisy):
     rows = [{"text": text, "category": "north"} for text, _ in RIGHT[:3]]
     assert [each.given for each in ctc.review(noisy, rows)] == [None] * 3
+
+
+@pytest.mark.parametrize("annotated", [True, False])
+def test_a_labelling_tools_export_is_reviewed_as_its_table(noisy, tmp_path, annotated):
+    records = [studio(text, *[chosen(label)] * annotated) for text, label in NOISY]
+    (tmp_path / "studio.json").write_text(json.dumps(records))
+    table = NOISY if annotated else [text for text, _ in NOISY]
+    assert ctc.review(noisy, tmp_path / "studio.json") == ctc.review(noisy, table)
 
 
 def test_its_csv_is_corrected_and_given_to_an_update(noisy, tmp_path, capsys):
