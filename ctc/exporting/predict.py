@@ -18,8 +18,9 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import chain, islice, permutations
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ CHUNK_ROWS = 512
 @dataclass(frozen=True)
 class Model:
     encoder: Any
-    tokenizer: Any
+    tokenizer: Callable[[list[str]], Any]
     # Plain tokens for the special ones that the tokenizer finds in a text, whatever it is told.
     spelled: dict[int, list[int]]
     tasks: dict[str, Task]
@@ -68,8 +69,7 @@ def load(folder: str | Path = Path(__file__).parent) -> Model:
         for key, array in arrays.items():
             place, name = key.split(".")
             entries[int(place)][name] = array
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.encode_special_tokens = True
+    tokenizer = batch_tokenizer(Tokenizer.from_file(str(folder / "tokenizer.json")))
     encoder = onnxruntime.InferenceSession(str(folder / "encoder.onnx"), providers=["CPUExecutionProvider"])
     return Model(encoder, tokenizer, dict(about["spelled"]), {task["name"]: task for task in entries[1:]}, entries[0])
 
@@ -145,11 +145,19 @@ def project(rows: Array, directions: Array) -> Array:
 # From texts to tokens.
 
 
+def batch_tokenizer(tokenizer: Any) -> Callable[[list[str]], Any]:
+    """With no special token added, and any in a text spelled out. tokenizers has another interface from 1.0 on."""
+    if hasattr(tokenizer, "compile"):
+        return partial(tokenizer.compile().encode_batch, add_special_tokens=False, encode_special_tokens=True)
+    tokenizer.encode_special_tokens = True
+    return partial(tokenizer.encode_batch, add_special_tokens=False)
+
+
 def tokenize(model: Model, texts: list[str], lead: str, tokens: int) -> list[list[int]]:
     """Each text's ids. The middle of a huge text is dropped first, as it would only be cut."""
     end, stripped = 50 * tokens, map(str.strip, texts)
     trimmed = [lead + (text if len(text) <= 2 * end else f"{text[:end]} {text[-end:]}") for text in stripped]
-    encoded = model.tokenizer.encode_batch_fast(trimmed, add_special_tokens=False)
+    encoded = model.tokenizer(trimmed)
     return [[plain for token in each.ids for plain in model.spelled.get(token, (token,))] for each in encoded]
 
 
@@ -316,17 +324,24 @@ def questions(model: Model, lines: Iterator[str], options: Any) -> Iterator[tupl
     rows = table_rows(lines)
     sample = list(islice(rows, CHUNK_ROWS))
     names_tasks = not options.task and any(row.get("task", "").strip() in model.tasks for row in sample)
+    columns = cache(partial(text_columns, model, sample, options.text))
     for index, row in enumerate(chain(sample, rows)):
         for task in [row["task"].strip() or None] if names_tasks else tasks:
-            known = [named(model, task)] if task else model.tasks.values()
-            choices = [options.text] if options.text else sorted((t["fields"] for t in known), key=len, reverse=True)
-            found = next((each for each in choices if all(name.strip().casefold() in row for name in each)), None)
-            if found is None:
-                wanted = " and ".join(map(repr, choices[0]))
-                raise ValueError(
-                    f"The header, which must come first, lacks {wanted}. Pass --text with: {', '.join(row)}."
-                )
-            yield index, task, tuple(row[name.strip().casefold()] for name in found)
+            yield index, task, tuple(row[name] for name in columns(task))
+
+
+def text_columns(model: Model, sample: list[dict[str, str]], given: list[str] | None, task: str | None) -> list[str]:
+    """Those given, or the task's own, or else for a task of one text the only column that holds sentences."""
+    known = sorted((each["fields"] for each in ([named(model, task)] if task else model.tasks.values())), key=len)
+    for choice in [given] if given else reversed(known):
+        if set(names := [name.strip().casefold() for name in choice]) <= sample[0].keys():
+            return names
+    wordy = [name for name in sample[0] if sum(len(row[name].split()) - 2 for row in sample) > 0]
+    if given or len(known[0]) > 1 or len(wordy) != 1:
+        wanted, header = " and ".join(map(repr, given or known[0])), ", ".join(sample[0])
+        raise ValueError(f"The header, which must come first, lacks {wanted}. Pass --text with: {header}.")
+    sys.stderr.write(f"Note: text in {wordy[0]!r}.\n")
+    return wordy
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -79,6 +79,7 @@ def test_it_holds_no_path_of_this_machine(folders):
         ("pairs.tsv", "right\tleft\ncat\tmy pear\n", ["--task", "pairs"]),
         ("routed.csv", "task,text\ntags,apple rain\n,pear\nthings,saw\n", []),
         ("chores.csv", "task,text\nwash up,apple rain\n", []),
+        ("other.csv", "id,remark\n1,this is my old saw\n2,it was some pear\n", ["--task", "things"]),
         ("named.csv", "a,b\nmy plum,the nail\n", ["--text", "b", "--task", "things", "--task", "tags"]),
     ],
 )
