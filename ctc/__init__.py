@@ -1,6 +1,7 @@
 """Continual text classification on one frozen encoder.
 
-The public interface is `__all__`, `ctc.events`, `ctc.errors` and `ctc.plugin`. Other submodules may change.
+The public interface is `__all__`, `ctc.Classifier`, `ctc.events`, `ctc.errors` and `ctc.plugin`.
+Other submodules may change.
 """
 
 from importlib import import_module

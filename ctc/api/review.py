@@ -102,7 +102,8 @@ def _is_annotated(data: Source, reading: Reading) -> bool:
     """Whether it is a labelling tool's export with any annotation. Those show only when it is read as labelled."""
     with suppress(CtcError), open_table(data, reading) as table:
         places = [table.columns.index(name) for name in table.label_columns]
-        return any(filled([line.cells[place] for place in places]) for line in table.lines if line.cells)
+        if places:
+            return any(filled([line.cells[place] for place in places]) for line in table.lines if line.cells)
     return False
 
 

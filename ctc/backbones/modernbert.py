@@ -58,7 +58,7 @@ def layer(module: Module, index: int, hidden: Packed, layout: Layout, prompt: La
     queries, keys, values = block.attn.Wqkv(block.attn_norm(hidden)).chunk(3, dim=1)
     turned = _rotated(module, index, queries, keys, layout)
     # An exported graph serves every width.
-    if not torch.compiler.is_exporting() and reach >= layout.filled.shape[1] - 1:
+    if not layout.padded and reach >= layout.filled.shape[1] - 1:
         context = self_attention(*turned, values, layout, heads)
     else:
         context = biased_attention(*turned, values, layout, heads, _window(reach, layout))

@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from ctc.api.learn import learn
-from ctc.data.tables.table import Reading
+from ctc.data.tables.table import Reading, filled
 from ctc.data.task import Row
 from ctc.errors import CtcError
 from ctc.estimator.arrays import LABEL_COLUMN, Array, InvalidInput, fields_of, rows_of, table_of, targets_of, with_names
@@ -135,7 +135,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Model:
         table, reading = table_of(rows, fields, by_row), Reading(text=fields, label=LABEL_COLUMN, multi_label=several)
         # A row with no text is skipped, and may be its class's only one.
-        seen = {name for row, own in zip(rows, by_row, strict=True) if "".join(row).strip() for name in own}
+        seen = {name for row, own in zip(rows, by_row, strict=True) if filled(row) for name in own}
         how: dict[str, Any] = {"name": TASK, "reading": reading, "on_event": _warn}
         # A number says nothing of its class, which therefore waits for rows.
         unseen = [name for label, name in names.items() if name not in seen and isinstance(label, str)]

@@ -90,16 +90,17 @@ def predict(
         raise ValueError(f"Task '{task}' reads {' and '.join(model.tasks[task]['fields'])}. Give one text for each.")
     names, confidences = ([named(model, task)["name"]] * len(rows), None) if task else route(model, rows)
     answers: list[dict[str, Any]] = [{} for _ in rows]
+    wants_fit = flag_below is not None or not task
     for name in set(names):
         own, places = model.tasks[name], [place for place, each in enumerate(names) if each == name]
         logits, fits = score(model, own, [in_fields(own, rows[place]) for place in places])
-        if fits is None and (flag_below is not None or not task):
+        if fits is None and wants_fit:
             fits = typicality(own, points(model, [rows[place] for place in places]))
         for number, place in enumerate(places):
             answer = answers[place] = verdict(own, logits[number].astype(np.float64))
             if confidences is not None:
                 answer["task_confidence"] = confidences[place]
-            if fits is not None and (flag_below is not None or not task):
+            if fits is not None and wants_fit:
                 answer["fit"] = float(fits[number])
             if flag_below is not None:
                 answer["flagged"] = answer["fit"] < flag_below
@@ -344,14 +345,14 @@ def text_columns(model: Model, sample: list[dict[str, str]], given: list[str] | 
     return wordy
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(description="Label each row of a file, in order, as lines of JSON.")
     parser.add_argument("file", nargs="?", default="-", help="A .csv or .tsv with a header, or one text a line.")
     parser.add_argument("--task", action="append", default=[], help="Repeatable, or 'all'. Default: the likeliest.")
     parser.add_argument("--text", action="append", help="The text column. Twice for a pair.")
     parser.add_argument("--flag-below", type=float, metavar="SHARE", help="Flag texts that are out of scope.")
     parser.add_argument("--encoding", default="utf-8-sig", help="The file's, if it is not UTF-8.")
-    options = parser.parse_args(arguments)
+    options = parser.parse_args()
     model, numbered = load(), len(options.task) > 1 or options.task == ["all"]
     source = sys.stdin.fileno() if options.file == "-" else options.file
     try:

@@ -25,6 +25,7 @@ from ctc.heads.statistics.usual import TAIL
 from ctc.model.model import Model
 from ctc.model.router import LENGTH
 from ctc.model.views import own_prompt, view_prompts
+from ctc.state import Tensors
 
 # Plain values go to tasks.json, and tensors to tasks.npz.
 Entry = dict[str, Any]
@@ -69,7 +70,7 @@ def _entry(model: Model, index: int, prompt: Prompt | None) -> Entry:
         **{name: getattr(learned.task, name) for name in ("name", "fields", "labels", "multi_label")},
         **_reading(model.network, learned.task, learned.max_length, prompt),
         **({} if prompt is None else {"prompt": prompt}),
-        **(_statistics(scorer, model.plan.checkpoint.width, learned.task) if scorer else _head(dict(learned.tensors))),
+        **(_statistics(scorer, model.plan.checkpoint.width, learned.task) if scorer else _head(learned.tensors)),
     }
 
 
@@ -89,7 +90,7 @@ def _reading(network: Network, task: Task, max_length: int, prompt: Prompt | Non
     return {"templates": templates, "max_length": max_length, "pieces": task.pieces, "pairs": pairs}
 
 
-def _head(tensors: dict[str, Tensor]) -> Entry:
+def _head(tensors: Tensors) -> Entry:
     """A trained head, and the Gaussian of the task's texts that gives their fit."""
     gaussian = gaussian_of(tensors)
     axes, sphere = whitened_axes(gaussian)
