@@ -1,5 +1,6 @@
 """What the library tells its caller while it works. It prints nothing itself."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -51,3 +52,13 @@ Listener = Callable[[Event], None]
 
 def ignore(event: Event) -> None:
     """The listener that drops every event."""
+
+
+class CtcWarning(UserWarning):
+    """What the command would show as a warning."""
+
+
+def warn(event: Event) -> None:
+    """The default listener: it issues each warning as a `CtcWarning`, and drops all other events."""
+    if isinstance(event, Notice) and event.warning:
+        warnings.warn(event.text, CtcWarning, stacklevel=2)

@@ -18,7 +18,7 @@ from ctc.data.tables.labels import in_order
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading
 from ctc.data.task import Examples, Row, Task, label_sets
-from ctc.events import Listener, Notice, ignore
+from ctc.events import Listener, Notice, warn
 from ctc.model.inference import given_labels, task_logits
 from ctc.model.model import Model
 from ctc.state import find_task
@@ -157,7 +157,7 @@ def evaluate(
     *,
     task: str | None = None,
     reading: Reading = AS_FOUND,
-    on_event: Listener = ignore,
+    on_event: Listener = warn,
 ) -> Evaluation:
     """Score one task on labelled rows. `task` may be left out if the model has only one."""
     model = as_model(model, on_event)

@@ -14,7 +14,7 @@ from ctc.backbones.loading import load_backbone
 from ctc.core.extras import require_extra
 from ctc.core.registry import require_installed
 from ctc.errors import CtcError, first_line
-from ctc.events import Listener, Progress, ignore
+from ctc.events import Listener, Progress, ignore, warn
 from ctc.methods import METHODS
 from ctc.methods.method import PromptMethod
 from ctc.model.damage import require_whole
@@ -42,7 +42,7 @@ def export(
     *,
     int8: bool = False,
     replace: bool = False,
-    on_event: Listener = ignore,
+    on_event: Listener = warn,
 ) -> ExportReport:
     """Write the encoder as ONNX, the tasks, and a `predict.py` that needs only onnxruntime, tokenizers and numpy.
 

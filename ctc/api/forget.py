@@ -4,7 +4,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import overload
 
-from ctc.events import Listener, Notice, ignore
+from ctc.events import Listener, Notice, warn
 from ctc.model.learning import without_task
 from ctc.model.model import Model
 from ctc.state import count_parameters
@@ -15,7 +15,7 @@ from ctc.store.folder import edited
 def forget(model: Model, task: str, *, on_event: Listener = ...) -> Model: ...
 @overload
 def forget(model: str | PathLike[str], task: str, *, on_event: Listener = ...) -> None: ...
-def forget(model: Model | str | PathLike[str], task: str, *, on_event: Listener = ignore) -> Model | None:
+def forget(model: Model | str | PathLike[str], task: str, *, on_event: Listener = warn) -> Model | None:
     """Delete a task's own tensors, labels and kept examples. A prompt method's other answers do not change.
 
     A folder is changed in place. Given a `Model`, this returns another, without the task.

@@ -9,7 +9,7 @@ from ctc.data.tables.labelled import Skipped, read_labelled
 from ctc.data.tables.labels import in_order
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading
-from ctc.events import Listener, Notice, ignore
+from ctc.events import Listener, Notice, warn
 from ctc.spec import DEFAULT_BACKBONE
 
 
@@ -36,7 +36,7 @@ class Inspection:
 
 
 def inspect(
-    data: Source, *, reading: Reading = AS_FOUND, backbone: str | None = None, on_event: Listener = ignore
+    data: Source, *, reading: Reading = AS_FOUND, backbone: str | None = None, on_event: Listener = warn
 ) -> Inspection:
     """The columns, labels and skipped rows that `learn` would find in `data`. This does not import torch.
 

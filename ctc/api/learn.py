@@ -21,7 +21,7 @@ from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading, text_columns
 from ctc.data.task import Examples, Splits
 from ctc.errors import CtcError
-from ctc.events import Listener, Notice, TaskStarted, ignore
+from ctc.events import Listener, Notice, TaskStarted, warn
 from ctc.methods.method import keeps_features
 from ctc.model.adding import Added, add_names, add_task, held_out_logits
 from ctc.model.inference import answers_alike
@@ -46,7 +46,7 @@ class _Keywords(TypedDict, total=False):
     on_event: Listener
 
 
-def new_model(settings: Mapping[str, Any] | None = None, *, on_event: Listener = ignore) -> Model:
+def new_model(settings: Mapping[str, Any] | None = None, *, on_event: Listener = warn) -> Model:
     """A model in memory, with no task yet. `settings` takes the keys of docs/settings.md, and holds for every task."""
     given = merge(Settings, [settings or {}])
     chosen = task_settings("the model", None, given)
@@ -70,7 +70,7 @@ def learn(
     update: bool = False,
     labels: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
-    on_event: Listener = ignore,
+    on_event: Listener = warn,
 ) -> LearnReport | tuple[Model, LearnReport]:
     """Add a task to a model, or with `update` add rows and labels to one, and report how well it was learned.
 

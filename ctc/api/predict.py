@@ -13,7 +13,7 @@ from ctc.data.tables.opening import Source, open_table, require_file
 from ctc.data.tables.table import AS_FOUND, SAMPLE_ROWS, Line, Reading, Table, filled
 from ctc.data.task import Row
 from ctc.errors import CtcError
-from ctc.events import Listener, Notice, ignore
+from ctc.events import Listener, Notice, warn
 from ctc.model.answering import Answer, Question, answer
 from ctc.model.model import Model
 from ctc.state import find_task, find_tasks, task_names
@@ -51,7 +51,7 @@ def predict(
     task_column: str | None = None,
     flag_below: float | None = None,
     reading: Reading = AS_FOUND,
-    on_event: Listener = ignore,
+    on_event: Listener = warn,
 ) -> Iterator[Prediction]:
     """One prediction for each row of `data` and each task asked for, as the rows are read.
 

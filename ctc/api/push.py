@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import torch
 
 from ctc.errors import CtcError
-from ctc.events import Listener, Notice, Progress, ignore
+from ctc.events import Listener, Notice, Progress, warn
 from ctc.model.damage import require_whole
 from ctc.model.model import Model
 from ctc.state import kept_examples
@@ -22,7 +22,7 @@ def push(
     *,
     public: bool = False,
     with_examples: bool = False,
-    on_event: Listener = ignore,
+    on_event: Listener = warn,
 ) -> str:
     """Upload the model and a card to the Hub's repository `owner/name`, which is made if need be. Returns its address.
 

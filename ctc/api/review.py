@@ -22,7 +22,7 @@ from ctc.data.tables.opening import Source, open_table
 from ctc.data.tables.table import AS_FOUND, Reading, filled
 from ctc.data.task import Row, Task
 from ctc.errors import CtcError
-from ctc.events import Listener, Notice, ignore
+from ctc.events import Listener, Notice, ignore, warn
 from ctc.heads.targets import members_of, target_of
 from ctc.model.model import Model
 from ctc.model.reviewing import doubtful_and_varied, logits_and_features, unseen_logits
@@ -53,7 +53,7 @@ def review(
     *,
     task: str | None = None,
     reading: Reading = AS_FOUND,
-    on_event: Listener = ignore,
+    on_event: Listener = warn,
 ) -> list[Suggestion]:
     """A suggestion for each row, the most worthwhile first.
 

@@ -17,7 +17,17 @@ from ctc.core.metrics import METRICS, micro_f1
 from ctc.data.run_tasks import load_steps, named_tasks, with_benchmark_sizes
 from ctc.data.task import Splits, digest, label_sets
 from ctc.encoder.runtime import choose_device, describe, described_precision
-from ctc.events import TRAINING, EpochFinished, Event, Listener, Notice, Progress, TaskFinished, TaskStarted, ignore
+from ctc.events import (
+    TRAINING,
+    EpochFinished,
+    Event,
+    Listener,
+    Notice,
+    Progress,
+    TaskFinished,
+    TaskStarted,
+    warn,
+)
 from ctc.model.adding import add_task
 from ctc.model.increments import increment_logits, learn_increment
 from ctc.model.inference import answers_alike, given_labels, logits_by_task, own_classes
@@ -35,7 +45,7 @@ from ctc.store.resuming import begun_run, require_same_data, require_same_spec, 
 _Tested = Mapping[int, Float[Tensor, "_rows _classes"]]
 
 
-def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event: Listener = ignore) -> RunResult:
+def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event: Listener = warn) -> RunResult:
     """Learn the spec's tasks in order, and score every task so far after each.
 
     With `out`, the model is saved there after each task, and the same call resumes from it.

@@ -1,6 +1,5 @@
 """One task of a ctc model, behind scikit-learn's interface."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -19,7 +18,7 @@ from ctc.data.task import Row
 from ctc.errors import CtcError
 from ctc.estimator.arrays import LABEL_COLUMN, Array, InvalidInput, fields_of, rows_of, table_of, targets_of, with_names
 from ctc.estimator.backbones import Backbones
-from ctc.events import Event, Notice
+from ctc.events import warn
 from ctc.model.answering import Answer, Question, answer
 from ctc.model.model import Model
 from ctc.spec import DEFAULT_BACKBONE
@@ -115,7 +114,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InvalidInput("y has only one class. Add rows of another, or pass all classes to partial_fit.")
 
         with _as_value_errors():
-            model = self._shared().new_model(self._settings(), _warn) if fresh else self.model_
+            model = self._shared().new_model(self._settings(), warn) if fresh else self.model_
             fields = fields_of(texts, len(rows[0])) if fresh else model.state.tasks[0].task.fields
             model = self._taught(model, rows, fields, by_row, names, several)
         if fresh:
@@ -136,7 +135,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         table, reading = table_of(rows, fields, by_row), Reading(text=fields, label=LABEL_COLUMN, multi_label=several)
         # A row with no text is skipped, and may be its class's only one.
         seen = {name for row, own in zip(rows, by_row, strict=True) if filled(row) for name in own}
-        how: dict[str, Any] = {"name": TASK, "reading": reading, "on_event": _warn}
+        how: dict[str, Any] = {"name": TASK, "reading": reading}
         # A number says nothing of its class, which therefore waits for rows.
         unseen = [name for label, name in names.items() if name not in seen and isinstance(label, str)]
         if not model.state.tasks:
@@ -198,11 +197,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 for name, content in state["model_"].items():
                     Path(folder, name).write_bytes(content)
                 self.model_ = load(Path(folder), device=(self.settings or {}).get("device", "auto"))
-
-
-def _warn(event: Event) -> None:
-    if isinstance(event, Notice) and event.warning:
-        warnings.warn(event.text, stacklevel=1)
 
 
 @contextmanager

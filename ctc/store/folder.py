@@ -16,7 +16,7 @@ from ctc.core.registry import Plugins, require_installed
 from ctc.core.validation import field_names
 from ctc.encoder.runtime import choose_device
 from ctc.errors import CtcError
-from ctc.events import Listener, Notice, ignore
+from ctc.events import Listener, Notice, warn
 from ctc.methods.full.slm import trained_fingerprint
 from ctc.methods.method import Open
 from ctc.model.damage import remedy, require_whole, with_refusals
@@ -148,7 +148,7 @@ def load(
     query_encoder: str | None = None,
     device: str = "auto",
     precision: str = "auto",
-    on_event: Listener = ignore,
+    on_event: Listener = warn,
 ) -> Model:
     """Open a model and its backbone. `model` is a folder, or the Hub's `owner/name` with an optional `@revision`.
 

@@ -18,7 +18,7 @@ from ctc.spec import Exact, Settings
 from ctc.state import Score
 from ctc.store.results import RunResult
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST = "manifest.json"
 
 # A tensor file is named by its SHA-256, so a manifest can never point outside its folder.

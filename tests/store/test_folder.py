@@ -169,8 +169,8 @@ def test_a_tensor_file_that_no_manifest_named_outlives_every_save(model):
 
 
 def test_a_newer_format_is_refused(model):
-    (model / MANIFEST).write_text(json.dumps({"format": 4}))
-    with pytest.raises(CtcError, match=r"format 4.*Upgrade"):
+    (model / MANIFEST).write_text(json.dumps({"format": 99}))
+    with pytest.raises(CtcError, match=r"format 99.*Upgrade"):
         ctc.learn(model, toy_rows(), name="new")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctc.core.extras import require_extra
 from ctc.errors import CtcError
-from ctc.events import Listener, ignore
+from ctc.events import Listener, warn
 from ctc.experiments.report.collecting import collect
 from ctc.experiments.report.findings import Findings, summarise
 from ctc.experiments.report.formats import as_csv, as_latex, as_markdown
@@ -65,7 +65,7 @@ def report(
     *,
     baseline: str | None = None,
     choose: str | Sequence[str] = (),
-    on_event: Listener = ignore,
+    on_event: Listener = warn,
 ) -> Report:
     """Compare the finished runs of a sweep, a run or a folder of those. Rows are tested against `baseline`.
 

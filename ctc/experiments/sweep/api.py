@@ -10,7 +10,7 @@ from typing import Any
 from ctc.core.escaping import printable
 from ctc.core.extras import require_extra
 from ctc.errors import CtcError
-from ctc.events import Listener, ignore
+from ctc.events import Listener, warn
 from ctc.experiments.sweep.checking import check
 from ctc.experiments.sweep.cluster import Cluster, on_ray
 from ctc.experiments.sweep.freshness import require_fresh
@@ -44,7 +44,7 @@ def sweep(
     cpus: int | None = None,
     gpus: float | None = None,
     keep_models: bool = False,
-    on_event: Listener = ignore,
+    on_event: Listener = warn,
 ) -> SweepResult:
     """Make every run of a grid that `out` does not hold yet. The whole grid is checked first.
 
