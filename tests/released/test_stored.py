@@ -1,0 +1,92 @@
+"""What release 0dd2030 stored opens whole, answers as it did, and goes on learning."""
+
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import ctc
+from tests.released import stored
+from tests.released.stored import FOLDER, SAVED, TEXTS
+
+pytestmark = pytest.mark.unchecked
+
+RECORDED = json.loads((FOLDER / "answers.json").read_text())
+HOMES = {"prompted": "tasks", "borrowed": "tasks", "tags": "tasks", "updated": "tasks", "sampled": "sampled"}
+
+
+@pytest.fixture(autouse=True)
+def _beside_the_backbone(monkeypatch):
+    monkeypatch.chdir(SAVED)
+
+
+def as_recorded(name):
+    return [{key: pytest.approx(value, abs=1e-4) for key, value in each.items()} for each in RECORDED[name]]
+
+
+def labels_of(model, task):
+    return next(each.labels for each in ctc.info(model).tasks if each.name == task)
+
+
+def tensors_of(task):
+    folder = FOLDER / HOMES[task]
+    entries = json.loads((folder / "manifest.json").read_text())["tasks"]
+    return load_file(
+        folder / next(f"{each['tensors']}.safetensors" for each in entries if each["task"]["name"] == task)
+    )
+
+
+def test_the_files_hold_what_they_stand_for():
+    prompted, borrowed = tensors_of("prompted"), tensors_of("borrowed")
+    assert all("statistics.prompted.moments.means" in each for each in (prompted, borrowed))
+    assert np.array_equal(prompted["private"], borrowed["private"])
+    assert len(tensors_of("sampled")["statistics.ledger"]) == stored.LEDGER < len(stored.learned_rows("sampled"))
+    assert max(len(each["labels"]) for each in RECORDED["tags"]) > 1
+    assert len({each["task"] for each in RECORDED["routed"]}) > 2
+
+
+@pytest.mark.parametrize("task", HOMES)
+def test_a_task_repeats_its_answers(task):
+    assert stored.answers(FOLDER / HOMES[task], task) == as_recorded(task)
+
+
+def test_texts_go_to_the_tasks_that_they_went_to():
+    assert stored.answers(FOLDER / "tasks", None) == as_recorded("routed")
+
+
+@pytest.mark.parametrize("task", HOMES)
+def test_a_task_saved_again_answers_much_as_it_did(task, tmp_path):
+    ctc.save(ctc.load(FOLDER / HOMES[task]), tmp_path / "again")
+    found = [each["probabilities"] for each in stored.answers(tmp_path / "again", task)]
+    # A save may leave out the weights of rare terms, which the first six texts do not have.
+    assert found[:6] == [pytest.approx(each["probabilities"], abs=0.1) for each in RECORDED[task][:6]]
+
+
+@pytest.mark.parametrize("task", HOMES)
+def test_a_task_takes_a_new_label_and_a_new_name_for_it(task, tmp_path):
+    folder = shutil.copytree(FOLDER / HOMES[task], tmp_path / "model")
+    before = labels_of(folder, task)
+    rows = [*stored.rows(before, 6, 20), *((f"? , . ? , {number}", "marks") for number in range(6))]
+    assert ctc.learn(folder, rows, name=task, update=True).changes.added_labels == ("marks",)
+    ctc.relabel(folder, task, rename={"marks": "punctuation"})
+    assert labels_of(folder, task) == (*before, "punctuation")
+    assert [each.label for each in ctc.predict(folder, ["? , . ? ,"], task=task)] == ["punctuation"]
+
+
+def test_a_task_still_knows_the_texts_that_it_learned():
+    model, rows = ctc.load(FOLDER / "tasks"), stored.learned_rows("updated")
+    # The first of these was moved to another label, and now moves back.
+    changes = ctc.learn(model, rows, name="updated", update=True)[1].changes
+    assert (changes.repeated, changes.corrected) == (len(rows) - 1, 1)
+
+
+def test_a_pickled_classifier_repeats_its_answers_and_goes_on_learning():
+    classifier = pickle.loads((FOLDER / "classifier.pickle").read_bytes())
+    assert classifier.predict(TEXTS).tolist() == RECORDED["classifier"]["labels"]
+    assert classifier.predict_proba(TEXTS) == pytest.approx(np.array(RECORDED["classifier"]["probabilities"]), abs=1e-4)
+    classifier.partial_fit([text for text, _ in stored.rows(("tools",), 6, 20)], [50] * 6)
+    again = pickle.loads(pickle.dumps(classifier))
+    assert (again.classes_.tolist(), again.predict([stored.TOPICS["tools"]]).tolist()) == ([30, 40, 50], [50])
