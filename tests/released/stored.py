@@ -124,7 +124,7 @@ def make_pickle():
     classifier = ctc.Classifier("backbone", settings={"precision": "fp32"})
     state = classifier.fit(*zip(*learned_rows("classifier"), strict=True)).__getstate__()
     state["model_"]["manifest.json"] = portable(state["model_"]["manifest.json"])
-    with mock.patch.object(ctc.Classifier, "__getstate__", lambda _: state):
+    with mock.patch.object(ctc.Classifier, "__getstate__", return_value=state):
         (FOLDER / "classifier.pickle").write_bytes(pickle.dumps(classifier))
     return {"labels": classifier.predict(TEXTS).tolist(), "probabilities": classifier.predict_proba(TEXTS).tolist()}
 
