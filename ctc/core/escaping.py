@@ -1,6 +1,7 @@
 """Users' texts, made harmless to the programs that will show them."""
 
 import re
+import shlex
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 # An underscore within a word is no emphasis.
@@ -18,9 +19,28 @@ def markdown(text: str) -> str:
 
 
 def inert(cell: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
-    risky = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if risky and not _NUMBER.fullmatch(cell) else cell
+    """A leading apostrophe keeps a spreadsheet from running the cell as a formula. `as_it_was` undoes it."""
+    return f"'{cell}" if _is_risky(cell) else cell
+
+
+def as_it_was(cell: str) -> str:
+    """The cell that `inert` was given."""
+    return cell[1:] if cell.startswith("'") and _is_risky(cell) else cell
+
+
+def _is_risky(cell: str) -> bool:
+    # Apostrophes of its own do not count, or a cell that has one could not be told from one that was given one.
+    bare = cell.lstrip("'")
+    risky = bare.startswith(("\t", "\r")) or bare.lstrip().startswith(("=", "+", "-", "@"))
+    return risky and not _NUMBER.fullmatch(bare)
+
+
+def shell_word(word: str) -> str:
+    """The word as one argument of a shell command, with nothing in it that `printable` would change."""
+    if not _CONTROL.search(word):
+        return shlex.quote(word)
+    plain = word.replace("\\", "\\\\").replace("'", "\\'")
+    return "$'" + _CONTROL.sub(lambda match: "".join(f"\\x{byte:02x}" for byte in match[0].encode()), plain) + "'"
 
 
 def shorten(text: str, width: int) -> str:
