@@ -15,6 +15,7 @@ import argparse
 import csv
 import json
 import math
+import os
 import re
 import sys
 import unicodedata
@@ -25,6 +26,9 @@ from itertools import chain, islice, permutations
 from pathlib import Path
 from typing import Any
 from zlib import crc32
+
+# ONNX Runtime sends usage data to its makers unless it is told not to, before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnxruntime

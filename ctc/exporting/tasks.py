@@ -126,6 +126,6 @@ def _statistics(scorer: Scorer, width: int, task: Task) -> Entry:
     if known.tokens is None:
         return entry
     # For each bucket, its row of weights or -1.
-    places = torch.full((BUCKETS,), -1, dtype=torch.int16)
-    places[known.tokens.terms] = torch.arange(len(known.tokens.terms)).short()
+    places = torch.full((BUCKETS,), -1, dtype=torch.int32)
+    places[known.tokens.terms] = torch.arange(len(known.tokens.terms)).int()
     return {**entry, "terms": places, "term_weight": known.tokens.weight * terms}
