@@ -41,10 +41,10 @@ def evaluate(
     arguments = dict(locals())
     import ctc
 
-    reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
+    source, reading = flags.source(file), ctc.Reading(**flags.pick(ctc.Reading, arguments))
     with show_progress() as listener:
         loaded = flags.load(arguments, listener)
-        evaluation = ctc.evaluate(loaded, flags.source(file), task=task, reading=reading, on_event=listener)
+        evaluation = ctc.evaluate(loaded, source, task=task, reading=reading, on_event=listener)
     if json:
         print_json(evaluation)
     else:

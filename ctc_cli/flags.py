@@ -1,5 +1,7 @@
 """Flags that several commands share."""
 
+import os
+import stat
 import sys
 from collections.abc import Mapping
 from dataclasses import fields
@@ -7,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from ctc.errors import CtcError
 
 if TYPE_CHECKING:
     from ctc import Model
@@ -106,7 +110,23 @@ def pick(kind: type, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def source(file: str) -> Any:
+    """The path, or stdin for `-`. Raises `CtcError` if stdout leads into that same file."""
+    if _is_stdout(file):
+        name = "the input" if file == "-" else file
+        raise CtcError(f"The output goes into {name}, so ctc would read what it writes. Send it to another file.")
     return sys.stdin.buffer if file == "-" else file
+
+
+def _is_stdout(file: str) -> bool:
+    try:
+        read, written = (
+            os.fstat(sys.stdin.fileno()) if file == "-" else Path(file).stat(),
+            os.fstat(sys.stdout.fileno()),
+        )
+    except (OSError, ValueError):
+        return False
+    # A terminal is both stdin and stdout.
+    return stat.S_ISREG(written.st_mode) and os.path.samestat(read, written)
 
 
 def load(arguments: Mapping[str, Any], listener: "Listener") -> "Model":

@@ -56,12 +56,12 @@ def predict(
         raise CtcError("--json and --csv are two formats. Give only one.")
     if file != "-":
         require_file(file, "To label a text itself, pipe it in: echo TEXT | ctc predict MODEL")
-    reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
+    source, reading = flags.source(file), ctc.Reading(**flags.pick(ctc.Reading, arguments))
     with show_progress(bars_wanted=False) as listener:
         loaded = flags.load(arguments, listener)
         rows = ctc.predict(
             loaded,
-            flags.source(file),
+            source,
             task=task,
             task_column=task_column,
             flag_below=flag_below,

@@ -49,10 +49,10 @@ def review(
         raise CtcError("--json and --csv are two formats. Give only one.")
     if top is not None and top < 1:
         raise CtcError("--top must be 1 or more.")
-    reading = ctc.Reading(**flags.pick(ctc.Reading, arguments))
+    source, reading = flags.source(file), ctc.Reading(**flags.pick(ctc.Reading, arguments))
     with show_progress() as listener:
         loaded = flags.load(arguments, listener)
-        found = ctc.review(loaded, flags.source(file), task=task, reading=reading, on_event=listener)
+        found = ctc.review(loaded, source, task=task, reading=reading, on_event=listener)
     known = loaded.state.tasks[find_task(loaded.state, task)].task
     if not (as_json or as_csv):
         _show(found, top or _SHOWN)

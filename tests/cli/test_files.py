@@ -182,3 +182,16 @@ def test_learn_doubts_a_score_from_a_few_rows_and_lists_no_perfect_class_as_weak
     shown = invoke(capsys, "learn", tmp_path / "model", file, "--backbone", checkpoint(), "--test", test).out
     assert re.search(r"Test +2 +100.0", shown)
     assert ("may well lie anywhere from 34 to 100" in shown, "Weakest" in shown) == (True, False)
+
+
+@pytest.mark.parametrize("command", ["predict", "review", "eval"])
+@pytest.mark.parametrize("given", ["its name", "a link", "stdin"])
+def test_a_command_does_not_write_into_the_file_that_it_reads(capsys, model, tmp_path, command, given):
+    file, link = write_csv(tmp_path / "new.csv", toy_rows(rows=2)), tmp_path / "link.csv"
+    link.hardlink_to(file)
+    before, name = file.read_bytes(), {"its name": file, "a link": link, "stdin": "-"}[given]
+    with file.open() as stdin, file.open("a") as stdout, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "stdin", stdin)
+        patch.setattr(sys, "stdout", stdout)
+        outcome = invoke(capsys, command, model, name, "--task", "things", "--json")
+    assert (outcome.code, "Send it to another file" in outcome.err, file.read_bytes()) == (1, True, before)
