@@ -15,6 +15,7 @@ from ctc.model.model import Model
 from ctc.serving import limits
 from ctc.serving.api import build_app
 from ctc.serving.connections import Connection, ListeningSocket
+from ctc.serving.local import local_only
 from ctc.serving.served import stamp
 from ctc.state import task_names
 
@@ -22,20 +23,33 @@ TOKEN_VARIABLE = "CTC_TOKEN"
 
 
 def serve(
-    folder: Path, host: str, port: int, *, token: str | None, load: Callable[[Path], Model], notify: Listener
+    folder: Path,
+    host: str,
+    port: int,
+    *,
+    token: str | None,
+    no_token: bool = False,
+    load: Callable[[Path], Model],
+    notify: Listener,
 ) -> None:
-    """Serve the model in `folder` until SIGTERM or Ctrl-C. The requests in flight get a while to finish."""
-    with _listen(host, port) as listening:
+    """Serve the model in `folder` until SIGTERM or Ctrl-C. The requests in flight get a while to finish.
+
+    Without a `token` it answers only this machine's programs, unless `no_token` opens it to all who can reach it.
+    """
+    if token and no_token:
+        raise CtcError(f"{TOKEN_VARIABLE} is set, and --no-token says that there is none. Leave out one of them.")
+    local = not (token or no_token)
+    with _listen(host, port, local=local) as listening:
         address, port = listening.getsockname()[:2]
-        if warning := exposure(address, token):
-            notify(warning)
+        if no_token:
+            notify(Notice(f"Whoever can reach {address} can use the model, and read its labels.", warning=True))
         loaded_at = stamp(folder)
         model = load(folder)
         app = build_app(folder, model, loaded_at, token, notify)
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         notify(Notice(f"Serving {', '.join(task_names(model.state)) or 'no tasks'} at {url} (documentation at /docs)."))
         config = uvicorn.Config(
-            app,
+            local_only(app, host) if local else app,
             http=Connection,
             # uvloop would bypass the socket's own `accept`.
             loop="asyncio",
@@ -48,15 +62,14 @@ def serve(
         uvicorn.Server(config).run([listening])
 
 
-def exposure(address: str, token: str | None) -> Notice | None:
-    if token or ip_address(address).is_loopback:
-        return None
-    return Notice(f"{address} is open to other machines, and no token is set. Set {TOKEN_VARIABLE}.", warning=True)
-
-
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, *, local: bool) -> socket.socket:
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if local and not ip_address(address[0]).is_loopback:
+            raise CtcError(
+                f"On {host} other machines could use the model, and no token is set. Set {TOKEN_VARIABLE}, "
+                "or pass --no-token if a proxy or a firewall guards the port."
+            )
         with ExitStack() as on_failure:
             listening = on_failure.enter_context(ListeningSocket(family, kind, protocol))
             # On Windows this option would let two servers share a port.

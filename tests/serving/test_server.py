@@ -21,7 +21,6 @@ from pydantic import ValidationError
 import ctc
 from ctc.model.answering import Question
 from ctc.serving import batching, limits, messages, server
-from ctc.serving.server import exposure
 from tests.command import invoke, spawn
 from tests.tiny import toy_rows
 
@@ -177,11 +176,6 @@ def test_the_token_guards_all_but_health(client, header):
     assert client.post("/predict", json={"text": "a"}, headers=headers).status_code == 401
     assert client.get("/tasks", headers=headers).status_code == 401
     assert client.get("/health", headers=headers).status_code == 200
-
-
-def test_only_an_open_address_without_a_token_warns():
-    assert "CTC_TOKEN" in exposure("0.0.0.0", None).text
-    assert exposure("0.0.0.0", TOKEN) is exposure("127.0.0.1", None) is exposure("::1", None) is None
 
 
 def test_a_port_in_use_is_refused(capsys, client, model, monkeypatch):
