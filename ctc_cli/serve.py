@@ -17,6 +17,9 @@ def serve(
     model: flags.ModelName,
     host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8000,
+    no_token: Annotated[
+        bool, typer.Option("--no-token", help="Answer whoever can reach the port, under any host name.")
+    ] = False,
     backbone: flags.MovedBackbone = None,
     query_encoder: flags.MovedQueryEncoder = None,
     device: flags.Device = None,
@@ -40,4 +43,6 @@ def serve(
             precision=precision or "auto",
             on_event=listener,
         )
-        server.serve(model_folder(model), host, port, token=token, load=load, notify=listener)
+        server.serve(
+            model_folder(model, listener), host, port, token=token, no_token=no_token, load=load, notify=listener
+        )

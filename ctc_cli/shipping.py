@@ -44,10 +44,24 @@ def push(
     with_examples: Annotated[
         bool, typer.Option("--with-examples", help="Push even a model that keeps training texts.")
     ] = False,
+    squash_history: Annotated[
+        bool, typer.Option("--squash-history", help="Delete the repository's earlier commits, for good.")
+    ] = False,
+    keep_history: Annotated[
+        bool, typer.Option("--keep-history", help="Keep earlier commits that hold what has been removed.")
+    ] = False,
 ) -> None:
     """Upload a model to the Hugging Face Hub, with a card of its tasks, labels, backbone and scores."""
     import ctc
 
     with show_progress() as listener:
-        address = ctc.push(model, name, public=public, with_examples=with_examples, on_event=listener)
+        address = ctc.push(
+            model,
+            name,
+            public=public,
+            with_examples=with_examples,
+            squash_history=squash_history,
+            keep_history=keep_history,
+            on_event=listener,
+        )
     stdout().print(plain(f"Pushed to {address}"), soft_wrap=True)

@@ -1,12 +1,10 @@
 """Write a model as a folder that answers without torch."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import os
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import torch
 
@@ -21,6 +19,7 @@ from ctc.model.damage import require_whole
 from ctc.model.model import Model, open_model
 from ctc.spec import Settings
 from ctc.state import State, Tensors, task_names
+from ctc.store.exports import ENCODER, LARGE_WEIGHTS, require_room, staging
 from ctc.store.folder import as_model, read_state
 from ctc.store.hub import model_folder
 
@@ -50,9 +49,11 @@ def export(
     answers a little different. The folder must be new or empty, or with `replace` may hold an export.
     """
     require_extra("ctc export", "export", "onnx", "onnxscript", "onnxruntime")
+    # ONNX Runtime reports its use to Microsoft unless this is set when it starts. See Privacy.md in its package.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     out = Path(folder)
-    _require_room(out, replace)
-    model = model if isinstance(model, Model) else model_folder(model)
+    require_room(out, replace=replace)
+    model = model if isinstance(model, Model) else model_folder(model, on_event)
     _require_exportable(*_settings_and_state(model))
     loaded = as_model(model, on_event)
     if not loaded.plan.checkpoint.tokenizer.is_fast:
@@ -60,8 +61,8 @@ def export(
             f"The tokenizer of '{loaded.settings.backbone}' cannot be exported, as the tokenizers library cannot run "
             "it. Use ctc serve, or another backbone."
         )
-    with _staging(out) as staged:
-        return _write(_in_fp32(loaded), staged, int8, on_event)
+    with staging(out) as staged:
+        return _write(_in_fp32(loaded, on_event), staged, int8, on_event)
 
 
 def _settings_and_state(model: Model | Path) -> tuple[Settings, State]:
@@ -70,16 +71,6 @@ def _settings_and_state(model: Model | Path) -> tuple[Settings, State]:
     manifest, state = read_state(model, _CPU)
     require_installed(manifest.plugins, str(model))
     return manifest.settings, state
-
-
-def _require_room(out: Path, replaces: bool) -> None:
-    if out.exists() and not out.is_dir():
-        raise CtcError(f"{out} is a file, and an export is a folder. Choose another path.")
-    if (out / "encoder.onnx").exists() and (out / "tasks.npz").exists():
-        if not replaces:
-            raise CtcError(f"{out} holds an export already. Pass --replace, or choose another folder.")
-    elif others := [path.name for path in out.glob("[!.]*")]:
-        raise CtcError(f"{out} holds other files ({max(others)}). Choose a new or empty folder.")
 
 
 def _require_exportable(settings: Settings, state: State) -> None:
@@ -94,7 +85,7 @@ def _require_exportable(settings: Settings, state: State) -> None:
     require_whole(settings, state, "A damaged model cannot be exported. ")
 
 
-def _in_fp32(model: Model) -> Model:
+def _in_fp32(model: Model, notify: Listener) -> Model:
     """The model on the CPU, with the weights read afresh: those in use may be rounded, or laid out for one library."""
     backbone = load_backbone(replace(model.plan.checkpoint, weights=None), _CPU)
     if backbone.fingerprint != model.network.backbone.fingerprint:
@@ -108,28 +99,10 @@ def _in_fp32(model: Model) -> Model:
     return open_model(settings, model.plan, State(on_cpu(model.state.shared), tasks), ignore, [backbone])
 
 
-@contextmanager
-def _staging(out: Path) -> Iterator[Path]:
-    """A folder whose files move to `out` if all goes well."""
-    made = not out.exists()
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".staged", dir=out) as staged:
-            yield Path(staged)
-            for path in sorted(Path(staged).iterdir()):
-                path.replace(out / path.name)
-    except OSError as error:
-        raise CtcError(f"Cannot write to {out} ({error.strerror}). Make room, or choose another folder.") from None
-    finally:
-        with suppress(OSError):
-            if made:
-                out.rmdir()  # Only if it is still empty.
-
-
 def _write(model: Model, folder: Path, int8: bool, notify: Listener) -> ExportReport:
     from ctc.exporting import checking, graph, tasks
 
-    entries, encoder = tasks.entries_of(model), folder / "encoder.onnx"
+    entries, encoder = tasks.entries_of(model), folder / ENCODER
     tasks.write_tasks(entries, model.plan.checkpoint.tokenizer, folder)
     (folder / "predict.py").write_bytes((files("ctc.exporting") / "predict.py").read_bytes())
     notify(Progress("tracing the encoder", 0, 1))
@@ -146,8 +119,7 @@ def _write(model: Model, folder: Path, int8: bool, notify: Listener) -> ExportRe
     if int8:
         notify(Progress("quantising", 0, 1))
         graph.write_quantised(encoder, encoder)
-        # An encoder of over 2 GB had its fp32 weights there.
-        (folder / "encoder.onnx.data").unlink(missing_ok=True)
+        (folder / LARGE_WEIGHTS).unlink(missing_ok=True)
         difference = checking.check(folder, trials, int8=True)
     size = sum(path.stat().st_size for path in folder.iterdir())
     return ExportReport(tuple(task_names(model.state)), size, sum(len(t.rows) for t in trials if t.task), difference)

@@ -76,13 +76,13 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
         while len(result.reports) < len(tasks):
             model, result, tested = _advance(model, result, tested, tasks, on_event)
             if folder:
-                save_model(folder, model, result)
+                save_model(folder, model, result, on_event)
             on_event(TaskFinished(result.tasks[-1], result.scores[-1][-1], result.reports[-1].seconds))
         if spec.without_names and not result.without_names:
             unnamed = _without_names(model, tested, tasks, on_event)
             result = replace(result, spec=replace(result.spec, without_names=True), without_names=unnamed)
             if folder:
-                save_model(folder, model, result)
+                save_model(folder, model, result, on_event)
     return result
 
 

@@ -178,6 +178,8 @@ def _read_weights(checkpoint: Checkpoint, source: str) -> Weights:
         with quiet_transformers(), torch.random.fork_rng(devices=[]):
             model, report = (AutoModelForMaskedLM if has_head else AutoModel).from_pretrained(
                 source,
+                # The one that was checked against the pin, whatever its file says by now.
+                config=checkpoint.config,
                 revision=checkpoint.revision,
                 dtype=torch.float32,
                 output_loading_info=True,

@@ -1,5 +1,6 @@
 """A confusion matrix as a picture."""
 
+import io
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,10 +15,15 @@ from ctc.errors import CtcError
 SUFFIXES = (".png", ".svg", ".pdf")
 # Of more classes, only those in the most errors are drawn.
 MOST_CLASSES = 40
+# In each picture's metadata, by which a later one knows that it may take its place.
+_CREATOR = "ctc eval --plot"
 
 
 def save_matrix(file: Path, rows: Mapping[str, int], counts: Mapping[tuple[str, str], int], title: str) -> None:
-    """`rows` has each label's rows, and `counts` how many of them were given each label."""
+    """`rows` has each label's rows, and `counts` how many of them were given each label.
+
+    Raises `CtcError` if the file is there already, and is not such a picture.
+    """
     if file.suffix.lower() not in SUFFIXES:
         raise CtcError(f"{file} does not say what kind of picture it is. End its name in {', '.join(SUFFIXES)}.")
     errors = dict.fromkeys(rows, 0)
@@ -40,7 +46,18 @@ def save_matrix(file: Path, rows: Mapping[str, int], counts: Mapping[tuple[str, 
         for row, column in np.argwhere(cells):
             colour = "white" if shares[row, column] > 0.6 else "black"
             axes.text(column, row, str(cells[row, column]), ha="center", va="center", color=colour, fontsize=7)
-        try:
-            figure.savefig(file, dpi=150, bbox_inches="tight")
-        except OSError as error:
-            raise CtcError(f"Cannot write {file} ({error.strerror}). Choose another path.") from None
+        picture = io.BytesIO()
+        figure.savefig(picture, format=file.suffix[1:], dpi=150, bbox_inches="tight", metadata={"Creator": _CREATOR})
+    _write(file, picture.getvalue())
+
+
+def _write(file: Path, picture: bytes) -> None:
+    try:
+        # An empty file has nothing to lose, and is what `mktemp` gives.
+        if file.is_file() and (old := file.read_bytes()) and _CREATOR.encode() not in old:
+            raise CtcError(
+                f"{file} is there already, and ctc did not mark it as its own. Delete it, or choose another path."
+            )
+        file.write_bytes(picture)
+    except OSError as error:
+        raise CtcError(f"Cannot write {file} ({error.strerror}). Choose another path.") from None

@@ -34,6 +34,7 @@ def reloaded(folder: Path, model: Model) -> Model:
             options={**manifest.settings.options, **moved} if manifest.settings.method == model.settings.method else {},
         )
     )
-    if any(getattr(settings, name) != getattr(model.settings, name) for name in (*MODEL_SETTINGS, "options")):
+    read_alike = all(pin.sentence == model.plan.checkpoint.sentence for pin in manifest.pins[:1])
+    if not read_alike or any(getattr(settings, n) != getattr(model.settings, n) for n in (*MODEL_SETTINGS, "options")):
         raise CtcError(f"{folder} now holds a model with other settings. Restart the server to serve it.")
     return replace(model, state=state)

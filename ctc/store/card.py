@@ -1,10 +1,13 @@
 """The page that the Hub shows for a model."""
 
-from pathlib import Path, PurePath
+import re
 
 from ctc.core.escaping import markdown, shorten
 from ctc.state import LearnedTask, State, kept_examples
 from ctc.store.manifest import Manifest
+from ctc.store.portable import is_folder
+
+CARD = "README.md"
 
 _USE = """\
 ```sh
@@ -16,26 +19,47 @@ import ctc
 
 print(*ctc.predict("{name}", ["Your text"]))
 ```"""
+_NO_TEXTS = "The model holds no training texts. Its statistics of them are not anonymous."
+_KEPT_HISTORY = (
+    "**Earlier commits hold what has since been removed, which may be tasks, labels or training texts. "
+    "Anyone who can read this repository can load them.**"
+)
+_METADATA = re.compile(r"\A\s*---\n.*?\n---(\n|\Z)", re.DOTALL)
+_TASK = r"## (.*)\n\n- Text columns: .*\n- Labels(?:, any number a text)?: (.*)"
+# The shape of every card that ctc writes.
+_OWN = re.compile(
+    r"# \S+\n\nA text classifier made with ctc: .*(`|with a copy of it)\.\n\n"
+    + re.escape(_USE).replace(re.escape("{name}"), r"\S+")
+    + rf"(\n\n{_TASK}\n- Score: .*)*\n\n## Training data\n\n"
+    + rf"({re.escape(_NO_TEXTS)}|\*\*The model holds .*\*\*)(\n\n{re.escape(_KEPT_HISTORY)})?"
+)
 
 
-def is_local(backbone: str) -> bool:
-    """A model records a folder by its absolute path."""
-    return Path(backbone).is_absolute()
+def is_replaceable(card: str) -> bool:
+    """Whether all of the card's text is ctc's, if it has any. Its metadata may be the user's."""
+    text = _METADATA.sub("", card).strip()
+    return not text or bool(_OWN.fullmatch(text))
 
 
-def model_card(name: str, manifest: Manifest, state: State) -> str:
-    """Markdown with the backbone, and each task's labels and scores."""
-    from huggingface_hub import ModelCardData
+def lists_more(card: str, state: State) -> bool:
+    """Whether a task's section that ctc once wrote in the card names a task or a label that the state lacks."""
+    now = {markdown(each.task.name): {*_labels(each).split(", ")} for each in state.tasks}
+    return any(not {*labels.split(", ")} <= now.get(name, set()) for name, labels in re.findall(_TASK, card))
 
-    settings, local = manifest.settings, is_local(manifest.settings.backbone)
-    backbone = PurePath(settings.backbone).name if local else settings.backbone
-    about = ModelCardData(
-        library_name="ctc", pipeline_tag="text-classification", base_model=None if local else backbone
-    )
+
+def model_card(name: str, manifest: Manifest, state: State, earlier: str = "") -> str:
+    """Markdown with the backbone, and each task's labels and scores. It keeps the `earlier` card's other metadata."""
+    from huggingface_hub import ModelCard, ModelCardData
+
+    settings, local = manifest.settings, is_folder(manifest.settings.backbone)
+    backbone = "a local folder" if local else settings.backbone
+    about = ModelCard(earlier).data if _METADATA.match(earlier) else ModelCardData()
+    about["library_name"], about["pipeline_tag"] = "ctc", "text-classification"
+    about["base_model"] = None if local else backbone
     lines = [
         f"A text classifier made with ctc: the method {markdown(settings.method)}, under the {settings.recipe} recipe.",
         f"Its backbone is {markdown(backbone)}, with the fingerprint `{manifest.fingerprint[:12]}`.",
-        "That is a folder and not on the Hub, so pass `--backbone` with a copy of it." if local else "",
+        "That is not on the Hub, so pass `--backbone` with a copy of it." if local else "",
     ]
     kept = sum(map(kept_examples, state.tasks))
     blocks = [
@@ -45,9 +69,8 @@ def model_card(name: str, manifest: Manifest, state: State) -> str:
         _USE.format(name=name),
         *(_task(each, manifest) for each in state.tasks),
         "## Training data",
-        f"**The model holds {kept:,} training texts, which anyone who has it can read.**"
-        if kept
-        else "The model holds no training texts. Its statistics of them are not anonymous.",
+        f"**The model holds {kept:,} training texts, which anyone who has it can read.**" if kept else _NO_TEXTS,
+        *([_KEPT_HISTORY] if manifest.history in ("kept", "kept in public") else []),
     ]
     return "\n\n".join(blocks) + "\n"
 
@@ -55,11 +78,15 @@ def model_card(name: str, manifest: Manifest, state: State) -> str:
 def _task(learned: LearnedTask, manifest: Manifest) -> str:
     task = learned.task
     facts = {
-        "Text columns": ", ".join(task.fields),
-        "Labels, any number a text" if task.multi_label else "Labels": shorten(", ".join(task.labels), 10_000),
+        "Text columns": markdown(", ".join(task.fields)),
+        "Labels, any number a text" if task.multi_label else "Labels": _labels(learned),
     }
-    lines = [f"- {name}: {markdown(value)}" for name, value in facts.items()]
+    lines = [f"- {name}: {value}" for name, value in facts.items()]
     return "\n".join([f"## {markdown(task.name)}", "", *lines, f"- Score: {_score(learned, manifest)}"])
+
+
+def _labels(learned: LearnedTask) -> str:
+    return markdown(shorten(", ".join(learned.task.labels), 10_000))
 
 
 def _score(learned: LearnedTask, manifest: Manifest) -> str:

@@ -3,27 +3,37 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from ctc.errors import CtcError
+from ctc.store.access import Access, access_of, grant
 
 LOCK = ".lock"
 PARTIAL = ".partial"
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes, usual: Access | None = None) -> None:
     try:
-        stage(path, content)
+        stage(path, content, usual)
         commit(path)
     finally:
         _staged(path).unlink(missing_ok=True)
 
 
-def stage(path: Path, content: bytes) -> None:
-    """Write the content to the disk beside `path`, for `commit` to put in its place."""
-    with _staged(path).open("wb") as file:
+def stage(path: Path, content: bytes, usual: Access | None = None) -> None:
+    """Write the content to the disk beside `path`, for `commit` to put in its place.
+
+    It has the access of the file that it will replace. A new file has the `usual` one, or else the umask's.
+    """
+    staged, access = _staged(path), access_of([path]) or usual
+    staged.unlink(missing_ok=True)
+    # Closed to others from the start, since whoever has opened a file can go on reading it.
+    with open(staged, "xb", opener=partial(os.open, mode=0o600 if access else 0o666)) as file:
+        if access:
+            grant(staged, access)
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
@@ -31,17 +41,17 @@ def stage(path: Path, content: bytes) -> None:
 
 def commit(path: Path) -> None:
     _staged(path).replace(path)
-    _sync_folder(path.parent)
+    sync(path.parent)
 
 
 def _staged(path: Path) -> Path:
     return path.with_name(path.name + PARTIAL)
 
 
-def _sync_folder(folder: Path) -> None:
-    """Make a rename outlast a power cut, on the systems that can open a folder."""
+def sync(path: Path) -> None:
+    """Make a file, or the renames in a folder, outlast a power cut, on the systems that can."""
     with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:

@@ -1,7 +1,7 @@
 """Save and load a model. Tensor files are written first and never change; the manifest's rename commits."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from hashlib import sha256
 from os import PathLike
@@ -24,10 +24,10 @@ from ctc.model.model import Model, open_model
 from ctc.model.plan import resolve
 from ctc.spec import RUNTIME_SETTINGS, Exact, Precision, Settings, located
 from ctc.state import Damage, LearnedTask, State, Tensors, damage_report, damaged
-from ctc.store.files import PARTIAL, sole_writer
+from ctc.store.files import LOCK, PARTIAL, sole_writer
 from ctc.store.hub import model_folder
 from ctc.store.journal import STAGED, TENSOR_FILE, named_in, tidy, transact, uncommitted
-from ctc.store.manifest import MANIFEST, Manifest, Pin, TaskEntry, read_manifest, tensor_path
+from ctc.store.manifest import MANIFEST, Manifest, Pin, TaskEntry, digests, read_manifest, tensor_path
 from ctc.store.pins import open_pinned, pin_of, require_pinned
 from ctc.store.results import RunResult
 
@@ -66,12 +66,14 @@ def writing(folder: Path) -> Iterator[None]:
         yield
 
 
-def save_model(folder: Path, model: Model, run: RunResult | None = None) -> None:
-    """Replace the folder's model with this one. The caller is `writing`."""
+def save_model(folder: Path, model: Model, run: RunResult | None = None, notify: Listener = warn) -> State:
+    """Replace the folder's model with this one, and give the state as it was saved. The caller is `writing`."""
     kept = [name for name in field_names(Settings) if name not in RUNTIME_SETTINGS]
     settings = Settings(**{name: getattr(model.settings, name) for name in kept})
     pins = tuple(map(pin_of, (model.network.backbone, *model.network.others)))
-    save_state(folder, settings, pins[0].weights, model.state, run, model.plan.plugins, pins, model.precision)
+    return save_state(
+        folder, settings, pins[0].weights, model.state, run, model.plan.plugins, pins, model.precision, notify
+    )
 
 
 def save_state(
@@ -83,7 +85,8 @@ def save_state(
     plugins: Plugins,
     pins: tuple[Pin, ...] = (),
     precision: Exact | None = None,
-) -> None:
+    notify: Listener = warn,
+) -> State:
     """The same without a backbone. A damaged task keeps its entry and its file, so only its own folder can take it."""
     if any(each.damage and each.damage.digest not in named_in(folder) for each in state.tasks):
         require_whole(settings, state, "A damaged model cannot be saved. ")
@@ -106,9 +109,21 @@ def save_state(
         raise CtcError(
             f"Cannot save to {folder} ({error.strerror}). What it held is unchanged. Make room, and try again."
         ) from None
+    return state
 
 
-def edited(model: Model | str | PathLike[str], change: Callable[[Settings, State], State]) -> State:
+def remove_run(folder: Path) -> None:
+    """Delete the model that a run has saved there, and the folder if that leaves it empty. Any other model stays."""
+    with suppress(OSError, CtcError):
+        if (manifest := read_manifest(folder)).run:
+            for path in (folder / MANIFEST, *(tensor_path(folder, each) for each in digests(manifest)), folder / LOCK):
+                path.unlink(missing_ok=True)
+            folder.rmdir()
+
+
+def edited(
+    model: Model | str | PathLike[str], change: Callable[[Settings, State], State], notify: Listener = warn
+) -> State:
     """The model's state after a change that needs no backbone. A folder is changed in place."""
     if isinstance(model, Model):
         return change(model.settings, model.state)
@@ -118,8 +133,9 @@ def edited(model: Model | str | PathLike[str], change: Callable[[Settings, State
     with writing(folder):
         saved, state = read_state(folder, torch.device("cpu"))
         state = change(saved.settings, state)
-        save_state(folder, saved.settings, saved.fingerprint, state, None, saved.plugins, saved.pins, saved.precision)
-    return state
+        return save_state(
+            folder, saved.settings, saved.fingerprint, state, None, saved.plugins, saved.pins, saved.precision, notify
+        )
 
 
 def read_state(folder: Path, device: torch.device) -> tuple[Manifest, State]:
@@ -130,7 +146,7 @@ def read_state(folder: Path, device: torch.device) -> tuple[Manifest, State]:
     while True:
         manifest = read_manifest(folder)
         shared = _read_tensors(folder, manifest.shared, device)
-        tasks = tuple(_read_task(folder, entry, device) for entry in manifest.tasks)
+        tasks = tuple(read_task(folder, entry, device) for entry in manifest.tasks)
         if not isinstance(shared, Damage) and not any(each.damage for each in tasks):
             return manifest, State(shared, tasks)
         if read_manifest(folder) != manifest:
@@ -156,7 +172,7 @@ def load(
     It answers in the precision that it was learned in, unless `precision` names another.
     A damaged task gives a warning, and leaves the tasks that do not need it usable by name.
     """
-    folder = model_folder(model)
+    folder = model_folder(model, on_event)
     manifest, state = read_state(folder, choose_device(device))
     stored, moved = manifest.settings, {QUERY_ENCODER: query_encoder} if query_encoder else {}
     if moved and QUERY_ENCODER not in stored.options:
@@ -217,12 +233,12 @@ def _other_pins(folder: Path, manifest: Manifest) -> tuple[Pin, ...]:
         return manifest.pins[1:]
     # With no pins, the query encoder is known by the fingerprint in any task's file.
     for entry in manifest.tasks:
-        if tensors := _read_task(folder, entry, torch.device("cpu")).tensors:
+        if tensors := read_task(folder, entry, torch.device("cpu")).tensors:
             return (Pin(str(manifest.settings.options[QUERY_ENCODER]), trained_fingerprint(tensors)),)
     return ()
 
 
-def _read_task(folder: Path, entry: TaskEntry, device: torch.device) -> LearnedTask:
+def read_task(folder: Path, entry: TaskEntry, device: torch.device) -> LearnedTask:
     found = _read_tensors(folder, entry.tensors, device)
     if isinstance(found, Damage):
         return LearnedTask(entry.task, entry.max_length, {}, entry.trained_parameters, found, score=entry.score)

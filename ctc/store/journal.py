@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from ctc.errors import CtcError
+from ctc.store.access import access_of
 from ctc.store.files import PARTIAL, commit, stage, write_atomically
 from ctc.store.manifest import MANIFEST, Digest, Manifest, digests, encode_manifest, read_manifest, tensor_path
 
@@ -29,14 +30,17 @@ def transact(folder: Path, manifest: Manifest, contents: Mapping[str, bytes]) ->
     tidy(folder)
     left = _read_journal(folder)
     created = {digest for digest in contents if not tensor_path(folder, digest).exists()}
-    journal = Journal(left.created | created, left.named | named_in(folder))
+    named = named_in(folder)
+    journal = Journal(left.created | created, left.named | named)
+    # A changed task's file has a new name, so it takes after all of the model's files.
+    usual = access_of([*(tensor_path(folder, digest) for digest in sorted(named)), folder / MANIFEST])
     try:
-        write_atomically(folder / JOURNAL, TypeAdapter(Journal).dump_json(journal))
+        write_atomically(folder / JOURNAL, TypeAdapter(Journal).dump_json(journal), usual)
         # Staged before the tensors, so that its presence shows them to be of a save that never committed.
         stage(folder / MANIFEST, encode_manifest(manifest))
         for digest, content in contents.items():
             if not _holds(tensor_path(folder, digest), content):
-                write_atomically(tensor_path(folder, digest), content)
+                write_atomically(tensor_path(folder, digest), content, usual)
         commit(folder / MANIFEST)
     finally:
         tidy(folder)

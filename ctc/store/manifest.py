@@ -1,11 +1,12 @@
 """The manifest: the one file that says what a model folder holds."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
@@ -24,6 +25,8 @@ MANIFEST = "manifest.json"
 # A tensor file is named by its SHA-256, so a manifest can never point outside its folder.
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Revision = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]
+# Whether a repository's earlier commits hold anything that the model lacks, and if so for whom the user has kept them.
+History = Literal["clean", "kept", "kept in public"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Pin:
     adapter: str | None = None
     # What the model follows of a sentence encoder's own configuration, whatever its files say by now.
     sentence: Sentence = field(default_factory=Sentence)
+    # What of its config decides the answers. Formats 1 to 3 do not say.
+    config: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,8 @@ class Manifest:
     pins: tuple[Pin, ...] = ()
     # That in which the first task was learned, and in which the model answers. Formats 1 and 2 have none.
     precision: Exact | None = None
+    # Only a push records it.
+    history: History | None = None
 
 
 def digests(manifest: Manifest) -> frozenset[str]:
@@ -79,6 +86,11 @@ def encode_manifest(manifest: Manifest) -> bytes:
     if not manifest.plugins:
         del body["plugins"]
     return json.dumps({**body, "checksum": _checksum(body)}, indent=2).encode() + b"\n"
+
+
+def is_manifest(path: Path) -> bool:
+    """Whether ctc wrote the file, even if it cannot read it now. Many other programs use the name."""
+    return path.is_file() and bool(re.match(rb'\s*{\s*"format":\s*\d+,\s*"settings"', path.read_bytes()))
 
 
 def read_manifest(folder: Path) -> Manifest:

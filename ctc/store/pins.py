@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctc.backbones.adapter import Adapter
+from ctc.backbones.configuration import deciding, departures
 from ctc.backbones.generic import GENERIC
 from ctc.backbones.loading import Backbone, Checkpoint, cached_revisions, open_cached, open_checkpoint, with_weights
 from ctc.errors import CtcError
 from ctc.spec import located
 from ctc.store.manifest import Pin
+from ctc.store.portable import is_folder
 
 # The families that have an adapter now, and had none when formats 1 and 2 were written.
 _ONCE_GENERIC = ("distilbert", "modernbert", "mpnet")
@@ -25,6 +27,7 @@ def pin_of(backbone: Backbone) -> Pin:
         checkpoint.revision,
         checkpoint.adapter.name,
         checkpoint.sentence,
+        deciding(checkpoint.config),
     )
 
 
@@ -33,6 +36,11 @@ def open_pinned(folder: Path, role: str, pin: Pin, name: str, adapters: Mapping[
 
     Weights are read only if nothing else tells: where the name is a new one, or the revision is not the pin's.
     """
+    if is_folder(name) and not Path(name).is_dir():
+        raise CtcError(
+            f"Cannot load {role} '{name}', as there is no such folder here. "
+            f"Point --{role.replace(' ', '-')} to a copy of the one that {folder} was trained on."
+        )
     refusal = None
     for checkpoint, download in _candidates(pin, name, adapters):
         try:
@@ -49,7 +57,7 @@ def open_pinned(folder: Path, role: str, pin: Pin, name: str, adapters: Mapping[
 
 
 def require_pinned(folder: Path, role: str, pin: Pin, checkpoint: Checkpoint, weights: str | None) -> None:
-    """Raise `CtcError` unless the tokenizer, and the weights if their fingerprint is given, are the pin's."""
+    """Raise `CtcError` unless the tokenizer, the config and any fingerprint of the weights are the pin's."""
     name, flag = checkpoint.name, f"--{role.replace(' ', '-')}"
     if weights and weights != pin.weights:
         if name != located(pin.name):
@@ -65,6 +73,12 @@ def require_pinned(folder: Path, role: str, pin: Pin, checkpoint: Checkpoint, we
         raise CtcError(
             f"The tokenizer of {role} '{name}' is not the one that {folder} was trained with, so its answers would "
             f"change. Point {flag} to a copy of the original, or go back to the transformers that trained it."
+        )
+    if changed := departures(checkpoint.config, pin.config) if pin.config else {}:
+        changes = "; ".join(f"{key} is {now}, not {then}" for key, (now, then) in changed.items())
+        raise CtcError(
+            f"The config of {role} '{name}' is not the one that {folder} was trained with, so its answers would "
+            f"change: {changes}. Put that right in its config.json, or point {flag} to a copy of the original."
         )
 
 

@@ -126,6 +126,22 @@ def test_int8_is_smaller_and_replaces_an_export_only_if_asked(traced, folders, t
     assert 0 < np.abs(gaps).mean() < 0.1
 
 
+@pytest.mark.parametrize("chosen", [None, "0"])
+def test_onnx_runtimes_telemetry_is_off_before_it_starts_unless_the_user_has_chosen(tmp_path, monkeypatch, chosen):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", chosen or "")
+    if not chosen:
+        monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    with pytest.raises(CtcError, match="not a model"):
+        ctc.export(tmp_path / "none", tmp_path / "out")
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == (chosen or "1")
+
+
+@pytest.mark.slow
+def test_nothing_imports_onnx_runtime_before_an_export_begins(folders):
+    script = "import sys, ctc; ctc.export, ctc.load(sys.argv[1]); sys.exit('onnxruntime' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script, folders[0]]).returncode == 0
+
+
 def test_an_export_that_differs_is_not_kept(traced, folders, tmp_path, monkeypatch):
     monkeypatch.setattr(tasks, "head_of", lambda tensors: replace(head_of(tensors), bias=torch.tensor([0.0, 3.0])))
     old = shutil.copytree(folders[1], tmp_path / "old")

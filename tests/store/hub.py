@@ -21,6 +21,11 @@ class Hub:
     private: set = field(default_factory=set)
     requests: list = field(default_factory=list)
     may_write: bool = True
+    may_squash: bool = True
+    tags: list = field(default_factory=list)
+    # The status with which every request fails.
+    failing: int | None = None
+    made: int = 0
 
     def publish(self, name, folder):
         files = (path for path in Path(folder).rglob("*") if path.is_file())
@@ -28,7 +33,8 @@ class Hub:
 
     def commit(self, name, files):
         history = self.commits.setdefault(name, {})
-        history[commit := sha1(f"{name} {len(history)}".encode()).hexdigest()] = files
+        self.made += 1
+        history[commit := sha1(f"{name} {self.made}".encode()).hexdigest()] = files
         return commit
 
     def files(self, name):
@@ -39,15 +45,24 @@ class Hub:
 
     def answer(self, request):
         self.requests.append(request.url.path)
+        if self.failing:
+            return http.Response(self.failing, json={"error": "Not today"})
         if request.method == "POST":
             return self.write(request) if self.may_write else http.Response(401, json={"error": "Invalid token"})
-        pattern = r"(/api/models)?/([^/]+/[^/]+)(?:/(resolve|revision|tree)/([^/]+)/?(.*))?"
+        pattern = r"(/api/models)?/([^/]+/[^/]+)(?:/(resolve|revision|tree|commits|refs)/?([^/]+)?/?(.*))?"
         if not (asked := re.fullmatch(pattern, request.url.path)) or asked[2] not in self.commits:
             return http.Response(404, headers={"X-Error-Code": "RepoNotFound"})
         _, name, kind, revision, file = asked.groups()
         commit = [*self.commits[name]][-1] if revision in (None, "main") else revision
         if (files := self.commits[name].get(commit)) is None:
             return http.Response(404, headers={"X-Error-Code": "RevisionNotFound"})
+        if kind == "commits":
+            about = {"authors": [], "date": "2026-01-01T00:00:00.000Z", "title": "", "message": ""}
+            return http.Response(200, json=[{"id": each, **about} for each in reversed(self.commits[name])])
+        if kind == "refs":
+            refs = {"branches": ["heads/main"], "tags": [f"tags/{tag}" for tag in self.tags]}
+            refs = {k: [{"name": r, "ref": f"refs/{r}", "targetCommit": commit} for r in v] for k, v in refs.items()}
+            return http.Response(200, json={**refs, "converts": [], "pullRequests": []})
         if kind == "tree":
             inside = [(path, content) for path, content in files.items() if path.startswith(file)]
             listed = [{"type": "file", "path": p, "size": len(c), "oid": sha1(c).hexdigest()} for p, c in inside]
@@ -73,7 +88,11 @@ class Hub:
             return http.Response(200, json={"url": f"{site}/{name}"})
         if path == "/api/validate-yaml":
             return http.Response(200, json={})
-        name, kind = re.fullmatch("/api/models/(.+)/(preupload|commit)/main", path).groups()
+        name, kind = re.fullmatch("/api/models/(.+)/(preupload|commit|super-squash)/main", path).groups()
+        if kind == "super-squash":
+            if self.may_squash:
+                self.commit(name, [*self.commits.pop(name).values()][-1])
+            return http.Response(200 if self.may_squash else 500, json={})
         if kind == "preupload":
             modes = [{"path": each["path"], "uploadMode": "regular", "shouldIgnore": False} for each in body["files"]]
             return http.Response(200, json={"files": modes})

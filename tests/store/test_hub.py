@@ -8,9 +8,11 @@ import pytest
 
 import ctc
 from ctc import CtcError
+from ctc.events import CtcWarning
 from ctc.serving import server
 from ctc.store.manifest import MANIFEST
 from tests.command import invoke
+from tests.store.hub import http
 from tests.tiny import distinct_rows, small, toy_rows, write_csv
 
 pytestmark = pytest.mark.unchecked
@@ -26,10 +28,17 @@ def answers(model):
     return [each.probabilities for each in ctc.predict(model, ["my apple", "the cat"], task="all")]
 
 
+@pytest.fixture
+def at_hand(checkpoint, tmp_path):
+    """The local backbone, where a pushed model looks for it."""
+    shutil.copytree(checkpoint(), tmp_path / "backbone")
+
+
 def card(hub):
     return hub.files(NAME)["README.md"].decode()
 
 
+@pytest.mark.usefixtures("at_hand")
 def test_a_pushed_model_is_private_and_answers_by_its_name(hub, model, tmp_path, capsys, monkeypatch):
     outcome = invoke(capsys, "push", model, NAME)
     assert (outcome.code, outcome.out.strip().endswith(NAME), hub.private) == (0, True, {NAME})
@@ -37,8 +46,9 @@ def test_a_pushed_model_is_private_and_answers_by_its_name(hub, model, tmp_path,
     assert answers(NAME) == answers(model)
 
     file = write_csv(tmp_path / "rows.csv", toy_rows(rows=3))
-    for command, *rest in (["predict", file, "--json"], ["eval", file, "--task", "things"], ["info"]):
+    for command, *rest in (["predict", file, "--json"], ["eval", file, "--task", "things"]):
         assert invoke(capsys, command, NAME, *rest).out == invoke(capsys, command, model, *rest).out != ""
+    assert "nature" in invoke(capsys, "info", NAME).out
     served = []
     monkeypatch.setattr("signal.signal", lambda *arguments: None)
     monkeypatch.setattr(server, "serve", lambda folder, *_, load, **__: served.append(load(folder)))
@@ -46,10 +56,11 @@ def test_a_pushed_model_is_private_and_answers_by_its_name(hub, model, tmp_path,
     assert answers(*served) == answers(model)
 
 
+@pytest.mark.usefixtures("at_hand")
 def test_a_second_push_replaces_the_first_which_keeps_its_revision(hub, model):
     ctc.push(model, NAME)
     first, before = [*hub.commits[NAME]][-1], answers(model)
-    ctc.push(ctc.forget(ctc.load(model), "nature"), NAME)
+    ctc.push(ctc.forget(ctc.load(model), "nature"), NAME, keep_history=True)
     assert sum(name.endswith(".safetensors") for name in hub.files(NAME)) == 2
     assert [task.name for task in ctc.info(NAME).tasks] == ["things"]
     assert answers(f"{NAME}@{first}") == before
@@ -69,7 +80,7 @@ def test_the_card_has_the_backbone_the_labels_and_the_latest_scores(hub, checkpo
     ctc.push("desk", NAME)
     assert "rows of an update" in card(hub)
     ctc.relabel("desk", "things", drop=["sky"])
-    ctc.push("desk", NAME)
+    ctc.push("desk", NAME, squash_history=True)
     assert "Score: none recorded" in card(hub)
 
 
@@ -117,6 +128,31 @@ def test_a_wrong_name_says_why_and_a_local_path_is_never_sent(hub, checkpoint, t
     with pytest.raises(CtcError, match="not a ctc model"):
         ctc.load("acme/encoder")
     assert not any(path.endswith("safetensors") for path in hub.requests)
+
+
+@pytest.mark.parametrize("status", [401, 403, 404, 429, 503])
+def test_the_cache_never_stands_in_for_the_hub_unsaid(hub, model, checkpoint, status):
+    ctc.push(model, NAME)
+    events, commit = [], [*hub.commits[NAME]][-1]
+    ctc.load(NAME, backbone=checkpoint(), on_event=events.append)
+    assert events == []
+    hub.failing = status
+    if status < 429:
+        for name in (NAME, f"{NAME}@{commit}"):
+            with pytest.raises(CtcError, match=f"status {status}: Not today.*hf auth login"):
+                ctc.load(name, backbone=checkpoint())
+    else:
+        ctc.load(NAME, backbone=checkpoint(), on_event=events.append)
+        assert [(each.warning, commit in each.text, str(status) in each.text) for each in events] == [(True,) * 3]
+
+
+def test_with_no_network_the_last_download_answers_and_is_named(hub, model, monkeypatch):
+    ctc.push(model, NAME)
+    expected = ctc.info(NAME)
+    monkeypatch.setattr(hub, "answer", lambda request: (_ for _ in ()).throw(http.ConnectError("No route")))
+    huggingface_hub.set_client_factory(hub.client)
+    with pytest.warns(CtcWarning, match=[*hub.commits[NAME]][-1]):
+        assert ctc.info(NAME) == expected
 
 
 def test_a_model_and_its_backbone_move_to_a_machine_with_no_network(hub, checkpoint, quick, tmp_path, monkeypatch):

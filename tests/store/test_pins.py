@@ -11,7 +11,9 @@ import sentencepiece
 
 import ctc
 from ctc import CtcError
+from ctc.backbones.configuration import deciding, departures
 from ctc.backbones.loading import open_checkpoint
+from ctc.serving.served import reloaded
 from ctc.store.manifest import MANIFEST, read_manifest
 from tests.command import invoke
 from tests.tiny import small, toy_rows, write_csv, write_sentence_files
@@ -91,6 +93,62 @@ def test_another_tokenizer_on_the_same_weights_is_refused(checkpoint, quick, tmp
     (backbone / "tokenizer.json").write_text(json.dumps(body))
     with pytest.raises(CtcError, match=r"The tokenizer of backbone .* is not the one"):
         ctc.load(tmp_path / "model")
+
+
+def edit_config(folder, *, without=(), **values):
+    config = json.loads((folder / "config.json").read_text()) | values
+    (folder / "config.json").write_text(json.dumps({key: config[key] for key in config.keys() - {*without}}))
+
+
+@pytest.mark.parametrize(
+    ("family", "key", "value"),
+    [
+        ("bert", "hidden_act", "relu"),
+        ("bert", "num_attention_heads", 2),
+        ("distilbert", "activation", "relu"),
+        ("modernbert", "local_attention", 4),
+        ("deberta-v3", "share_att_key", False),
+    ],
+)
+def test_another_config_on_the_same_weights_is_refused(checkpoint, tmp_path, family, key, value):
+    backbone = shutil.copytree(checkpoint(family), tmp_path / "backbone")
+    ctc.save(ctc.new_model({"backbone": str(backbone), "device": "cpu"}), tmp_path / "model")
+    # Another version's save, with defaults left out and keys that nothing reads, in another place.
+    moved = backbone.rename(tmp_path / "moved")
+    idle = {"transformers_version": "4.1.0", "gradient_checkpointing": False, "use_cache": False, "note": "ours"}
+    edit_config(moved, without=["layer_norm_eps", "is_decoder"], initializer_range=0.5, **idle)
+    ctc.load(tmp_path / "model", backbone=str(moved))
+    edit_config(moved.rename(backbone), **{key: value})
+    with pytest.raises(CtcError, match=f"The config of backbone .* {key} is {value}, not"):
+        ctc.load(tmp_path / "model")
+
+
+def test_a_pin_outlasts_keys_that_transformers_adds_drops_or_renames(checkpoint):
+    config = open_checkpoint(checkpoint("modernbert")).config
+    older = {key: value for key, value in deciding(config).items() if key not in ("rope_parameters", "mlp_bias")}
+    older |= {"global_rope_theta": 160000.0, "local_rope_theta": 10000.0, "position_embedding_type": "absolute"}
+    assert departures(config, older) == {}
+    assert [*departures(config, older | {"local_rope_theta": 5.0})] == ["rope_parameters"]
+
+
+def test_a_model_of_format_3_gains_the_pin_of_its_config(tmp_path):
+    model, backbone = (
+        shutil.copytree(ROOT / "tests/saved" / n, tmp_path / n) for n in ("format-3-statistics", "backbone")
+    )
+    ctc.learn(model, toy_rows(rows=6), name="more", settings={"backbone": str(backbone), "epochs": 1})
+    edit_config(backbone, layer_norm_eps=0.1)
+    with pytest.raises(CtcError, match=r"layer_norm_eps is 0\.1, not 1e-12"):
+        ctc.load(model)
+
+
+def test_a_server_does_not_take_on_a_model_that_reads_its_backbone_another_way(checkpoint, tmp_path):
+    for name, dense in (("one", 8), ("other", 4)):
+        files = write_sentence_files(
+            shutil.copytree(checkpoint(), tmp_path / f"{name}-own"), pooling="cls_token", dense=dense
+        )
+        ctc.save(ctc.new_model({"backbone": str(files), "device": "cpu"}), tmp_path / name)
+    with pytest.raises(CtcError, match="other settings"):
+        reloaded(tmp_path / "other", ctc.load(tmp_path / "one"))
 
 
 def test_a_tokenizers_fingerprint_is_the_one_that_saved_models_hold():

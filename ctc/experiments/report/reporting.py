@@ -13,6 +13,9 @@ from ctc.experiments.report.collecting import collect
 from ctc.experiments.report.findings import Findings, summarise
 from ctc.experiments.report.formats import as_csv, as_latex, as_markdown
 from ctc.experiments.report.studies import sort_into_studies
+from ctc.store.outputs import write_outputs
+
+_RECORD = ".ctc-report"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,13 +38,14 @@ class Report:
         return self._illustrated["report.html"].decode()
 
     def save(self, folder: str | PathLike[str]) -> list[Path]:
-        """Write every format and the plots, and give the files, the page first. It needs the `plots` extra."""
+        """Write every format and the plots, and give the files, the page first. It needs the `plots` extra.
+
+        They replace an earlier report's. Raises `CtcError` if one would replace a file of the user's.
+        """
         texts = {"report.md": self.to_markdown(), "report.tex": self.to_latex(), "report.csv": self.to_csv()}
         out, contents = Path(folder), self._illustrated | {name: text.encode() for name, text in texts.items()}
         try:
-            out.mkdir(parents=True, exist_ok=True)
-            for name, content in contents.items():
-                (out / name).write_bytes(content)
+            write_outputs(out / _RECORD, contents)
         except OSError as error:
             raise CtcError(f"Cannot write to {out} ({error.strerror}). Choose another folder.") from None
         return [out / name for name in contents]

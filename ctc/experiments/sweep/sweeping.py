@@ -1,6 +1,5 @@
 """Run what a sweep's folder still lacks, here or on a cluster, and keep each outcome as it comes."""
 
-import shutil
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,10 +12,12 @@ from ctc.errors import CtcError, first_line
 from ctc.events import Listener, Notice, ignore
 from ctc.spec import ContinualRun
 from ctc.store.files import sole_writer, write_atomically
+from ctc.store.folder import remove_run
 from ctc.store.manifest import MANIFEST
 from ctc.store.results import RunResult, parse_result
 
 RESULTS, FAILURES, MODELS = "results", "failures", "models"
+_RESULT_START = b'{"tasks": ['
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ def run_missing(
         if outcomes:
             notify(Notice(f"{len(outcomes)} of {len(runs)} runs are finished already."))
         jobs = [Job(name, spec, out.resolve()) for name, spec in runs.items() if name not in outcomes]
+        for job in jobs:
+            _require_own_files(job)
         (out / RESULTS).mkdir(exist_ok=True)
         for job, outcome in execute(jobs, notify) if jobs else ():
             _keep(job, outcome, keep_models)
@@ -100,6 +103,16 @@ def run_missing(
             verdict = f"failed: {outcome.reason}" if isinstance(outcome, Failure) else f"averages {outcome.average:.1f}"
             notify(Notice(f"{job.name} {verdict} ({len(outcomes)}/{len(runs)})", warning=failed))
     return {name: outcomes[name] for name in runs}
+
+
+def _require_own_files(job: Job) -> None:
+    """Raise `CtcError` if the job's outcome would replace or delete a file that no sweep wrote."""
+    result, failure = result_path(job.out, job.name), failure_path(job.out, job.name)
+    # A damaged result has been cut short, or filled with zeros.
+    if result.is_file() and not _RESULT_START.startswith(result.read_bytes()[: len(_RESULT_START)].rstrip(b"\0")):
+        raise CtcError(f"{result} is no result of ctc's. Move or delete it, or choose another --out.")
+    if failure.is_file() and f'\n\nmethod = "{job.spec.method}"\n'.encode() not in failure.read_bytes():
+        raise CtcError(f"{failure} is no failure of ctc's. Move or delete it, or choose another --out.")
 
 
 def _keep(job: Job, outcome: Outcome, keep_models: bool) -> None:
@@ -114,4 +127,4 @@ def _keep(job: Job, outcome: Outcome, keep_models: bool) -> None:
     except OSError as error:
         raise CtcError(f"Cannot write to {job.out} ({error.strerror}). Make room; the same command resumes.") from None
     if not keep_models:
-        shutil.rmtree(job.out / MODELS / job.name, ignore_errors=True)
+        remove_run(job.out / MODELS / job.name)

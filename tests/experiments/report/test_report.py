@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import ctc
+from ctc.core.matrix_plot import save_matrix
 from ctc.data.catalogue import ORDERS
 from ctc.data.run_tasks import with_benchmark_sizes
 from ctc.events import TaskStarted
@@ -260,6 +261,43 @@ def test_names_are_escaped_in_every_format_and_the_page_stands_alone(add, report
     assert "onerror" not in page.attributes
     assert [source[:26] for source in page.sources] == ["data:image/png;base64,iVBO"] * 5
     assert len([*out.glob("*.png")]) == 5
+
+
+def test_a_report_replaces_only_what_an_earlier_one_wrote(add, tmp_path, monkeypatch):
+    add(50)
+    out, drawn = tmp_path / "written", {"report.html": b"page", "study1-a.png": b"a", "study2-a.png": b"b"}
+    monkeypatch.setattr(type(ctc.report(tmp_path)), "_illustrated", drawn)
+    out.mkdir()
+    (out / "report.tex").write_text("my thesis")
+    with pytest.raises(ctc.CtcError, match=r"holds report\.tex,"):
+        ctc.report(tmp_path).save(out)
+    assert {path.name: path.read_text() for path in out.iterdir()} == {"report.tex": "my thesis"}
+
+    (out / "report.tex").rename(out / "thesis.tex")
+    ctc.report(tmp_path).save(out)
+    (out / "report.csv").chmod(0o600)
+    add(70, seed=1)
+    del drawn["study2-a.png"]
+    written = ctc.report(tmp_path).save(out)
+    assert ("60.0" in (out / "report.md").read_text(), (out / "report.csv").stat().st_mode & 0o777) == (True, 0o600)
+    assert {*out.glob("[!.]*")} == {*written, out / "thesis.tex"}
+
+    (out / "report.md").write_text((out / "report.md").read_text() + "My remarks.")
+    with pytest.raises(ctc.CtcError, match=r"holds report\.md,"):
+        ctc.report(tmp_path).save(out)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".svg", ".PDF"])
+def test_a_confusion_matrix_replaces_only_another(tmp_path, suffix):
+    (file := tmp_path / f"figure{suffix}").write_bytes(b"my drawing")
+    with pytest.raises(ctc.CtcError, match="is there already"):
+        save_matrix(file, {"a": 1}, {("a", "a"): 1}, "first")
+    assert file.read_bytes() == b"my drawing"
+    file.unlink()
+    save_matrix(file, {"a": 1}, {("a", "a"): 1}, "first")
+    first = file.read_bytes()
+    save_matrix(file, {"a": 1}, {("a", "a"): 1}, "second")
+    assert file.read_bytes() != first
 
 
 def test_one_runs_folder_is_reported_once_it_is_finished(checkpoint, report, tmp_path):

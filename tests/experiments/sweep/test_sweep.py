@@ -143,6 +143,23 @@ def test_a_sweep_resumes_skips_and_gives_what_single_runs_give(capsys, file, tmp
 
 
 @pytest.mark.unchecked
+def test_a_sweep_neither_replaces_nor_deletes_a_file_of_the_users(checkpoint, tmp_path):
+    own = {"method": "probe", "backbone": checkpoint(), "tasks": ["reviews"], "shots": 3, "test_size": 8}
+    (name,), out = grid.expand(grid.read_axes(own)), tmp_path / "out"
+    for path in (sweeping.result_path(out, name), sweeping.failure_path(out, name)):
+        path.parent.mkdir(parents=True)
+        path.write_text('{"mine": 1}')
+        with pytest.raises(ctc.CtcError, match="Move or delete it"):
+            ctc.sweep(own, out)
+        assert path.read_text() == '{"mine": 1}'
+        path.unlink()
+    ctc.sweep(own, out, keep_models=True)
+    sweeping.result_path(out, name).unlink()
+    (notes := out / "models" / name / "notes.txt").write_text("mine")
+    assert ([*ctc.sweep(own, out).results], [*notes.parent.iterdir()]) == ([name], [notes])
+
+
+@pytest.mark.unchecked
 def test_a_failed_run_is_recorded_stops_no_other_and_is_tried_again(capsys, file, tmp_path, monkeypatch):
     out, learn = tmp_path / "out", running.add_task
     with monkeypatch.context() as patch:

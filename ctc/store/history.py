@@ -1,0 +1,81 @@
+"""What a repository's commits hold that a model no longer does. Anyone who can read the one can load the others."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import torch
+
+from ctc.heads.statistics.record import has_statistics, statistics_of
+from ctc.heads.targets import target_of
+from ctc.methods.full.memory import Memory
+from ctc.state import LearnedTask, State
+from ctc.store.manifest import History, Manifest
+from ctc.store.portable import local_paths
+
+# It is measured when a task is learned and no update changes it, so it tells an updated task from a replaced one.
+_ORIGIN = "routing.usual"
+
+
+@dataclass(frozen=True)
+class Audit:
+    # In words, what the user has yet to decide about.
+    removed: tuple[str, ...]
+    # What the history will be, if it is kept.
+    history: History
+
+
+def audit(past: Iterable[tuple[Manifest, State] | None], state: State, *, public: bool) -> Audit:
+    """Compare the state with the past models, the newest first, as far back as one that answers for those before it.
+
+    A choice to keep a private history does not hold for a public one.
+    """
+    removed: list[str] = []
+    earlier: History = "clean"
+    for model in past:
+        if model is None:
+            removed.append("a model that this ctc cannot read")
+            continue
+        manifest, old = model
+        removed += [*_removed(old, state), *(["the path of a local folder"] if local_paths(manifest) else [])]
+        if manifest.history and not (public and manifest.history == "kept"):
+            earlier = manifest.history
+            break
+    kept: History = "kept in public" if public else "kept"
+    return Audit(tuple(dict.fromkeys(removed)), kept if removed else earlier)
+
+
+def _removed(old: State, new: State) -> Iterator[str]:
+    now = {each.task.name: each for each in new.tasks}
+    for before in old.tasks:
+        name = before.task.name
+        if (after := now.get(name)) is None:
+            yield f"the task '{name}'"
+            continue
+        labels = [f"the label '{label}' of '{name}'" for label in before.task.labels if label not in after.task.labels]
+        yield from labels
+        if not _texts(before) <= _texts(after):
+            yield f"training texts of '{name}'"
+        elif not (_same_origin(before, after) and (labels or _rows(before) <= _rows(after))):
+            yield f"what '{name}' learned before it was replaced or lost rows"
+        if _has_ledger(before) and not _has_ledger(after):
+            yield f"the ledger of '{name}'"
+
+
+def _texts(learned: LearnedTask) -> set[bytes]:
+    return {each.ids.tobytes() for each in Memory({0: learned.tensors}).examples()}
+
+
+def _same_origin(before: LearnedTask, after: LearnedTask) -> bool:
+    return _ORIGIN in before.tensors and torch.equal(before.tensors[_ORIGIN], after.tensors[_ORIGIN])
+
+
+def _rows(learned: LearnedTask) -> int:
+    return (
+        int(statistics_of(learned.tensors, target_of(learned.task)).counts.sum())
+        if has_statistics(learned.tensors)
+        else 0
+    )
+
+
+def _has_ledger(learned: LearnedTask) -> bool:
+    return len(learned.tensors.get("statistics.ledger", ())) > 0

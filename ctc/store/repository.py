@@ -1,0 +1,141 @@
+"""The repository that a push goes to: what it holds, what it has held, and the commit."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from ctc.core.quiet import quiet_transformers
+from ctc.errors import CtcError
+from ctc.state import LearnedTask, State
+from ctc.store.card import CARD
+from ctc.store.folder import read_task
+from ctc.store.hub import reason
+from ctc.store.journal import TENSOR_FILE
+from ctc.store.manifest import MANIFEST, Manifest, TaskEntry, is_manifest, read_manifest, tensor_path
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str
+    # Where its files are fetched to. They may hold what the user has removed, so they stay out of the Hub's cache.
+    downloads: Path
+    # None if it is yet to be made.
+    head: str | None = None
+    files: frozenset[str] = frozenset()
+    card: str = ""
+
+
+def open_repository(name: str, downloads: Path, *, public: bool) -> Repository:
+    """The repository as it is now. Raises `CtcError` if it holds something else, or is public unasked."""
+    from huggingface_hub import HfApi
+
+    with _asking(name):
+        if not HfApi().repo_exists(name):
+            return Repository(name, downloads)
+        found = HfApi().model_info(name)
+    if not (found.private or public):
+        raise CtcError(f"{name} is public. To publish the model there, pass --public.")
+    files, head = frozenset(each.rfilename for each in found.siblings or ()), str(found.sha)
+    manifest, card = (_fetch(name, head, file, downloads / head) for file in (MANIFEST, CARD))
+    if not is_manifest(manifest) and (others := files - {".gitattributes", CARD}):
+        raise CtcError(f"{name} holds other files ({max(others)}) and no ctc model. Choose another name.")
+    return Repository(name, downloads, head, files, card.read_text("utf-8", "replace") if CARD in files else "")
+
+
+def past_models(repository: Repository, at_hand: Path) -> Iterator[tuple[Manifest, State] | None]:
+    """Each commit's manifest and tasks, the newest first, or None for a model that cannot be read.
+
+    Each is fetched only when it is asked for, and without the tensor files that the folder `at_hand` has.
+    """
+    name, downloads = repository.name, repository.downloads
+
+    def task(commit: str, entry: TaskEntry) -> LearnedTask:
+        folder = at_hand if tensor_path(at_hand, entry.tensors).exists() else downloads
+        _fetch(name, commit, tensor_path(folder, entry.tensors).name, folder)
+        return read_task(folder, entry, torch.device("cpu"))
+
+    for commit in _commits(repository):
+        if not is_manifest(_fetch(name, commit, MANIFEST, downloads / commit)):
+            continue
+        try:
+            manifest = read_manifest(downloads / commit)
+        except CtcError:
+            yield None
+        else:
+            yield manifest, State({}, tuple(task(commit, entry) for entry in manifest.tasks))
+
+
+def require_squashable(repository: Repository) -> None:
+    """Raise `CtcError` if anything but the main branch would keep the old commits."""
+    from huggingface_hub import HfApi
+
+    if repository.head is None:
+        return
+    with _asking(repository.name):
+        refs = HfApi().list_repo_refs(repository.name, include_pull_requests=True)
+    held = [each.ref for each in (*refs.branches, *refs.tags, *(refs.pull_requests or ()))]
+    if others := [ref for ref in held if ref != "refs/heads/main"]:
+        raise CtcError(
+            f"Squashing {repository.name} would leave its old commits under {', '.join(others)}, so nothing was "
+            "pushed. Delete those on the Hub first, or push to a new name."
+        )
+
+
+def upload(repository: Repository, folder: Path, *, public: bool, squash: bool) -> tuple[str, bool]:
+    """Make the folder's files the repository's model, in one commit. Returns its address and whether it is private."""
+    from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+
+    api, name, own = HfApi(), repository.name, {path.name: path for path in folder.glob("[!.]*")}
+    stale = [CommitOperationDelete(file) for file in repository.files - own.keys() if TENSOR_FILE.fullmatch(file)]
+    added = [CommitOperationAdd(file, path) for file, path in own.items()]
+    with _asking(name):
+        # One that has appeared since it was looked for has passed no check.
+        address = api.create_repo(name, private=not public, exist_ok=repository.head is not None)
+        private = bool(api.model_info(name).private)
+        api.create_commit(name, [*added, *stale], commit_message="Push a ctc model", parent_commit=repository.head)
+    try:
+        if squash:
+            api.super_squash_history(name, commit_message="Push a ctc model")
+    except Exception as error:
+        raise CtcError(
+            f"The model is in {name}, but its history could not be squashed ({reason(error)}), and still holds what "
+            "was removed. Push again with --squash-history."
+        ) from error
+    return str(address), private
+
+
+def _commits(repository: Repository) -> Iterator[str]:
+    from huggingface_hub import HfApi
+
+    if repository.head:
+        yield repository.head
+        with _asking(repository.name):
+            commits = HfApi().list_repo_commits(repository.name)
+        yield from (each.commit_id for each in commits if each.commit_id != repository.head)
+
+
+def _fetch(name: str, commit: str, file: str, folder: Path) -> Path:
+    """The file's path in the folder. Nothing is there if the commit lacks it."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    with _asking(name), suppress(RemoteEntryNotFoundError):
+        if not (folder / file).exists():
+            hf_hub_download(name, file, revision=commit, local_dir=folder, cache_dir=folder / ".cache")
+    return folder / file
+
+
+@contextmanager
+def _asking(name: str) -> Iterator[None]:
+    """Word whatever the Hub's client raises."""
+    try:
+        with quiet_transformers():
+            yield
+    except Exception as error:  # The Hub's clients share no base class.
+        raise CtcError(
+            f"Cannot push to {name} ({reason(error)}). "
+            "Check the name and the connection, and log in with a token that may write: hf auth login"
+        ) from error
