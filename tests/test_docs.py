@@ -13,12 +13,19 @@ from ctc.core.validation import field_names
 from ctc.experiments.sweep import grid
 from ctc.methods import METHODS
 from tests.command import invoke
+from tests.released import manual
 
 ROOT = Path(__file__).parent.parent
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def slow_if_released(page, *languages):
+    """`tests/released/` runs the examples as they were released, so the quick run need not repeat them."""
+    same = all(blocks(page, language) == manual.blocks(page, language) for language in languages)
+    return pytest.mark.slow if same else lambda test: test
 
 
 @pytest.fixture
@@ -28,6 +35,7 @@ def clone(tmp_path, monkeypatch, checkpoint):
     monkeypatch.setattr(opening, "DEFAULT_BACKBONE", checkpoint())
 
 
+@slow_if_released("docs/guide.md", "sh")
 @pytest.mark.unchecked
 @pytest.mark.usefixtures("clone")
 def test_the_guides_commands(capsys):
@@ -38,6 +46,7 @@ def test_the_guides_commands(capsys):
     assert ctc.info("desk").tasks[0].labels == ("account", "billing", "shipping", "returns")
 
 
+@slow_if_released("docs/guide.md", "python", "toml")
 @pytest.mark.unchecked
 @pytest.mark.usefixtures("clone")
 def test_the_guides_python_and_config():
@@ -48,6 +57,7 @@ def test_the_guides_python_and_config():
     )
 
 
+@slow_if_released("docs/guide.md", "python")
 @pytest.mark.unchecked
 @pytest.mark.usefixtures("clone")
 def test_the_guides_classifier(checkpoint):
@@ -78,6 +88,7 @@ def test_ci_runs_the_readmes_test_command():
     assert blocks("README.md", "sh")[2].strip() in (ROOT / ".ci/run").read_text()
 
 
+@slow_if_released("README.md", "sh", "python")
 @pytest.mark.unchecked
 @pytest.mark.usefixtures("clone")
 def test_the_readmes_commands_and_python_on_files_of_ones_own(capsys):

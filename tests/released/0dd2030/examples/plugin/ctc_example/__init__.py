@@ -1,0 +1,1 @@
+"""A plug-in for ctc. pyproject.toml names its three parts."""
