@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ctc.api.predict import Prediction, predict
     from ctc.api.push import push
     from ctc.api.relabel import relabel
-    from ctc.api.reports import LearnReport
+    from ctc.api.reports import LearnReport, Refused
     from ctc.api.review import Suggestion, review
     from ctc.api.run import run
     from ctc.api.save import save
@@ -44,6 +44,7 @@ __all__ = [
     "ModelInfo",
     "Prediction",
     "Reading",
+    "Refused",
     "Report",
     "RunResult",
     "Suggestion",
@@ -78,7 +79,7 @@ _HOMES = {
     "api.predict": ("Prediction", "predict"),
     "api.push": ("push",),
     "api.relabel": ("relabel",),
-    "api.reports": ("LearnReport",),
+    "api.reports": ("LearnReport", "Refused"),
     "api.review": ("Suggestion", "review"),
     "api.run": ("run",),
     "api.save": ("save",),

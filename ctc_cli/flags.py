@@ -36,7 +36,7 @@ Recipe = Annotated[
 Shots = Annotated[int | None, _training("Training examples a class.", "N")]
 Epochs = Annotated[int | None, _training("Default: by method, recipe and amount of data.", "N")]
 MaxLength = Annotated[int | None, _training("Cut texts at this many tokens. Default: 256.", "N")]
-Pieces = Annotated[int | None, _training("Read a longer text in up to N pieces of that length. Default: 1.", "N")]
+Pieces = Annotated[int | None, _training("Read a longer text in up to N such pieces. Default: as needed.", "N")]
 Seed = Annotated[int | None, _training("Decides every random draw. Default: 0.", "N")]
 Config = Annotated[Path | None, _training("Settings in TOML. Flags override them.", "FILE")]
 Pairs = Annotated[list[str] | None, _training("Any setting from 'ctc list'. Repeatable.", "KEY=VALUE", "--set")]

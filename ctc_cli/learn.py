@@ -12,14 +12,15 @@ from ctc_cli import flags
 from ctc_cli.evaluate import class_table
 from ctc_cli.flags import option
 from ctc_cli.progress import interruptible, show_progress
-from ctc_cli.terminal import plain, print_json, stdout, table
+from ctc_cli.terminal import plain, print_json, stderr, stdout, table
 
 if TYPE_CHECKING:
     from ctc import Evaluation, LearnReport
-    from ctc.api.reports import Changes
+    from ctc.api.reports import Changes, Verdict
 
 _WEAKEST = 5
 _FEW_ROWS = 100
+REFUSED = 3
 
 
 def learn(
@@ -36,6 +37,8 @@ def learn(
     ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace a task of the same name.")] = False,
     update: Annotated[bool, typer.Option("--update", help="Add rows, labels or corrections to a task.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Update or replace even if that seems harmful.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and change nothing.")] = False,
     labels: Annotated[str | None, option("Learn these from their names. No file is needed.", "A,B,…")] = None,
     json: flags.Json = False,
     text: flags.Texts = None,
@@ -68,29 +71,41 @@ def learn(
 
     settings = gather(Settings, config, flags.pick(Settings, arguments), pairs or [])
     with interruptible("The model is whole; 'ctc info' shows its tasks."), show_progress() as listener:
-        report = ctc.learn(
-            model,
-            None if file is None else flags.source(file),
-            name=name,
-            reading=ctc.Reading(**flags.pick(ctc.Reading, arguments)),
-            validation=validation,
-            test=test,
-            template=template,
-            replace=replace,
-            update=update,
-            labels=next(csv.reader([labels or ""], skipinitialspace=True), ()),
-            settings=settings,
-            on_event=listener,
-        )
+        try:
+            report = ctc.learn(
+                model,
+                None if file is None else flags.source(file),
+                name=name,
+                reading=ctc.Reading(**flags.pick(ctc.Reading, arguments)),
+                validation=validation,
+                test=test,
+                template=template,
+                replace=replace,
+                update=update,
+                force=force,
+                dry_run=dry_run,
+                labels=next(csv.reader([labels or ""], skipinitialspace=True), ()),
+                settings=settings,
+                on_event=listener,
+            )
+        except ctc.Refused as refusal:
+            report = refusal.report
     if json:
         print_json(report)
     else:
         show_report(report)
+    if report.verdict and report.verdict.harms and not force:
+        outcome = "This would be refused" if dry_run else "Refused, and nothing was changed"
+        message = f"{outcome}. {report.verdict} To learn it all the same, pass --force."
+        stderr().print(plain(message), style="bold red", soft_wrap=True)
+        raise typer.Exit(REFUSED)
 
 
 def show_report(report: "LearnReport") -> None:
     console = stdout()
-    console.print(plain(str(report).partition("\n")[0]), style="bold", soft_wrap=True)
+    if report.verdict:
+        _show_verdict(report.verdict)
+    console.print(plain(report.summary), style="bold", soft_wrap=True)
     if report.train_rows:
         pieces = f"{report.pieces} pieces of " if report.pieces > 1 else ""
         console.print(f"{report.cut:.1f}% of the texts were cut to {pieces}{report.max_length} tokens.")
@@ -101,7 +116,7 @@ def show_report(report: "LearnReport") -> None:
             console.print("", _changes_table(changes))
         if changes.rivals:
             console.print("In brackets: the share of the new label's rows that got the old one before this update.")
-    before = changes.test_before if changes else None
+    before = report.test_before
     named = ((held_out, report.held_out), ("Test, before", before), ("Test", report.test))
     scored = {name: each for name, each in named if each}
     if not scored:
@@ -128,6 +143,18 @@ def show_report(report: "LearnReport") -> None:
         console.print("", _before_and_after(before, last))
     elif weakest := sorted((c for c in last.classes if c.f1 < 100 and c.rows), key=lambda c: c.f1)[:_WEAKEST]:
         console.print("", class_table(f"Weakest classes ({name.lower()})", weakest))
+
+
+def _show_verdict(verdict: "Verdict") -> None:
+    console = stdout()
+    console.print(plain(str(verdict)), style="bold red" if verdict.harms else "bold", soft_wrap=True)
+    for harm in verdict.harms:
+        console.print(plain(harm), soft_wrap=True)
+    if verdict.rows:
+        shown = table("Text", "Its label", "The model's")
+        for each in verdict.rows:
+            shown.add_row(*map(plain, (each.text, ", ".join(each.labels), ", ".join(each.predicted))))
+        console.print("", shown, "")
 
 
 def _changes_table(changes: "Changes") -> Table:

@@ -30,6 +30,11 @@ def info(model: flags.ModelName, json: flags.Json = False) -> None:
         console.print(f"\nThe tasks share {size(found.shared_bytes)} more.")
     if several := [task.name for task in found.tasks if task.multi_label]:
         console.print(plain(f"Multi-label: {', '.join(several)}."), soft_wrap=True)
+    for task in (task for task in found.tasks if task.former_labels):
+        fates = (
+            f"'{old}' is now '{now}'" if now else f"'{old}' was dropped" for old, now in task.former_labels.items()
+        )
+        console.print(plain(f"In {task.name}: {shorten(', '.join(fates), 400)}."), soft_wrap=True)
     if fixed := [task.name for task in found.tasks if not task.updatable]:
         console.print(plain(f"With no class statistics, and so not updatable: {', '.join(fixed)}."), soft_wrap=True)
     if kept := [f"{task.kept_examples:,} of {task.name}" for task in found.tasks if task.kept_examples]:

@@ -44,6 +44,9 @@ def push(
     with_examples: Annotated[
         bool, typer.Option("--with-examples", help="Push even a model that keeps training texts.")
     ] = False,
+    with_ledger: Annotated[
+        bool, typer.Option("--with-ledger", help="Push the hashes by which updates recognise old rows.")
+    ] = False,
     squash_history: Annotated[
         bool, typer.Option("--squash-history", help="Delete the repository's earlier commits, for good.")
     ] = False,
@@ -60,6 +63,7 @@ def push(
             name,
             public=public,
             with_examples=with_examples,
+            with_ledger=with_ledger,
             squash_history=squash_history,
             keep_history=keep_history,
             on_event=listener,

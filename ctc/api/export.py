@@ -17,6 +17,7 @@ from ctc.methods import METHODS
 from ctc.methods.method import PromptMethod
 from ctc.model.damage import require_whole
 from ctc.model.model import Model, open_model
+from ctc.model.shedding import shed
 from ctc.spec import Settings
 from ctc.state import State, Tensors, task_names
 from ctc.store.exports import ENCODER, LARGE_WEIGHTS, require_room, staging
@@ -94,7 +95,7 @@ def _in_fp32(model: Model, notify: Listener) -> Model:
     def on_cpu(tensors: Tensors) -> Tensors:
         return {name: tensor.cpu() for name, tensor in tensors.items()}
 
-    tasks = tuple(replace(each, tensors=on_cpu(each.tensors)) for each in model.state.tasks)
+    tasks = tuple(replace(each, tensors=on_cpu(each.tensors)) for each in shed(model.state, notify).tasks)
     settings = replace(model.settings, device="cpu", precision="fp32")
     return open_model(settings, model.plan, State(on_cpu(model.state.shared), tasks), ignore, [backbone])
 

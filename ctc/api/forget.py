@@ -20,7 +20,7 @@ def forget(model: Model | str | PathLike[str], task: str, *, on_event: Listener 
 
     A folder is changed in place. Given a `Model`, this returns another, without the task.
     """
-    state = edited(model, lambda settings, state: without_task(settings, state, task))
+    state = edited(model, lambda settings, state: without_task(settings, state, task), on_event)
     if count_parameters(state.shared):
         on_event(
             Notice(

@@ -1,7 +1,7 @@
 """What a model holds, without loading its backbone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 
 import torch
@@ -30,6 +30,8 @@ class TaskInfo:
     # Whether it has class statistics, as `learn --update` needs.
     updatable: bool = False
     pieces: int = 1
+    # Labels that it once had, and how later files' rows of each are read: as another, or not at all.
+    former_labels: Mapping[str, str | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,6 +70,7 @@ def info(model: Model | str | PathLike[str]) -> ModelInfo:
             multi_label=each.task.multi_label,
             updatable=has_statistics(each.tensors),
             pieces=each.task.pieces,
+            former_labels=dict(each.task.former_labels),
         )
         for each in state.tasks
     )

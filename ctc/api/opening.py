@@ -1,7 +1,7 @@
 """Open a model, in a folder or in memory, for one change: a new task, or an update."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,8 @@ class Opened:
     # What messages call the model.
     name: str
     settings: Settings
+    # Those of them that the user has given.
+    given: Mapping[str, Any]
     state: State
     checkpoints: Open
     load: Callable[[Plan, State], Model]
@@ -45,14 +47,14 @@ class Opened:
 
 
 @contextmanager
-def opened(model: Model | Path, settings: Mapping[str, Any], notify: Listener) -> Iterator[Opened]:
-    """The model under the settings for this change. A folder has no other writer meanwhile."""
+def opened(model: Model | Path, settings: Mapping[str, Any], notify: Listener, *, writes: bool) -> Iterator[Opened]:
+    """The model under the settings for this change. If that `writes`, a folder has no other writer meanwhile."""
     if isinstance(model, Model):
         yield _in_memory(model, merge(Settings, [model.defaults, settings]), notify)
         return
     given = merge(Settings, [settings])
     choose_device(parse(Settings, given).device)
-    with writing(model):
+    with writing(model) if writes else nullcontext():
         yield _in_folder(model, given, notify)
 
 
@@ -72,11 +74,9 @@ def _in_folder(folder: Path, given: Mapping[str, Any], notify: Listener) -> Open
         return replace(model, precision=manifest.precision or model.precision)
 
     def commit(model: Model) -> Model:
-        if model.state is not state:
-            save_model(folder, model)
-        return model
+        return model if model.state is state else replace(model, state=save_model(folder, model, notify=notify))
 
-    return Opened(str(folder), settings, state, opener(folder, manifest, chosen), load, commit)
+    return Opened(str(folder), settings, given, state, opener(folder, manifest, chosen), load, commit)
 
 
 def _in_memory(model: Model, given: Mapping[str, Any], notify: Listener) -> Opened:
@@ -94,6 +94,7 @@ def _in_memory(model: Model, given: Mapping[str, Any], notify: Listener) -> Open
     return Opened(
         "The model",
         chosen,
+        given,
         model.state,
         lambda name: checkpoints[located(name)],
         lambda plan, tasks: open_model(chosen, plan, tasks, notify, loaded),

@@ -11,6 +11,7 @@ from ctc.errors import CtcError
 from ctc.events import Listener, Notice, Progress, warn
 from ctc.model.damage import require_whole
 from ctc.model.model import Model
+from ctc.model.shedding import shed, without_ledger
 from ctc.state import State, kept_examples
 from ctc.store.card import CARD, is_replaceable, lists_more, model_card
 from ctc.store.folder import QUERY_ENCODER, read_state, save_model, save_state
@@ -30,6 +31,7 @@ def push(
     *,
     public: bool = False,
     with_examples: bool = False,
+    with_ledger: bool = False,
     squash_history: bool = False,
     keep_history: bool = False,
     on_event: Listener = warn,
@@ -37,6 +39,7 @@ def push(
     """Upload the model and a card to the Hub's repository `owner/name`, which is made if need be. Returns its address.
 
     Nothing becomes public without `public`. A model that keeps training texts is refused without `with_examples`.
+    The ledger, by which a guess at a training text can be confirmed, stays behind without `with_ledger`.
     If earlier commits hold what the model no longer does, the push needs `squash_history`, which deletes them for
     good, or `keep_history`.
     """
@@ -46,6 +49,7 @@ def push(
     with TemporaryDirectory() as temporary:
         source, folder, downloads = (Path(temporary, part) for part in ("source", "model", "downloads"))
         saved, state = _checked(model, source, with_examples, on_event)
+        state = state if with_ledger else without_ledger(state)
         folder.mkdir()
         # Without the record of a run, which names the user's files.
         save_state(folder, saved.settings, saved.fingerprint, state, None, saved.plugins, saved.pins, saved.precision)
@@ -91,7 +95,7 @@ def _checked(
             f"Under {saved.settings.method} this model keeps {kept:,} training texts, which anyone who has it can "
             "read. To push it all the same, pass --with-examples."
         )
-    return saved, state
+    return saved, shed(state, notify)
 
 
 def _kept_history(repository: Repository, folder: Path, state: State, public: bool, chosen: bool) -> History:

@@ -2,13 +2,54 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from ctc.api.evaluate import Evaluation
 from ctc.core.escaping import printable
 from ctc.core.units import duration, rows
+from ctc.errors import CtcError
+from ctc.events import Notice
 from ctc.model.model import Model
 from ctc.model.views import with_task
 from ctc.state import Score, place_of
+
+VerdictKind = Literal["usual", "corrections", "misfit", "foreign"]
+
+_IN_WORDS = {
+    "usual": "usual",
+    "corrections": "corrections",
+    "misfit": "labels that do not fit these texts",
+    "foreign": "a file of another subject",
+}
+
+
+@dataclass(frozen=True)
+class Witness:
+    """A row that shows a harm."""
+
+    # Its fields joined by a bar, and shortened.
+    text: str
+    labels: tuple[str, ...]
+    # The model's labels for it: before the change for a new row, and after it for a test row.
+    predicted: tuple[str, ...]
+
+    def __str__(self) -> str:
+        own, predicted = (", ".join(each) or "none" for each in (self.labels, self.predicted))
+        return f"{self.text} (its label: {own}; the model's: {predicted})"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the task, as it was, makes of an update or a replacement."""
+
+    kind: VerdictKind
+    # Each reason to refuse it, with its fix.
+    harms: tuple[str, ...] = ()
+    rows: tuple[Witness, ...] = ()
+
+    def __str__(self) -> str:
+        unsafe = ", but harmful" if self.harms and self.kind in ("usual", "corrections") else ""
+        return f"Verdict: {_IN_WORDS[self.kind]}{unsafe}."
 
 
 @dataclass(frozen=True)
@@ -35,6 +76,8 @@ class Changes:
     rivals: tuple[Rival, ...]
     # On the test rows, if there are any.
     test_before: Evaluation | None
+    # Rows that were learned as new, though the task cannot tell whether it had them.
+    unchecked: int = 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,21 +99,61 @@ class LearnReport:
     # The earlier task whose prompt this one has borrowed, as it did better under that than under none.
     helped_by: str | None = None
     pieces: int = 1
+    # Rows of the file that could not be used.
+    skipped: int = 0
+    # Only for an update or a replacement. The second is the task's test score as it was.
+    verdict: Verdict | None = None
+    test_before: Evaluation | None = None
+    # False after a dry run or a refusal.
+    applied: bool = True
+
+    @property
+    def summary(self) -> str:
+        """What was done, in a sentence or two."""
+        taken, classes = rows(self.train_rows), f"{len(self.labels)} classes"
+        if self.changes is None:
+            verb = "Learned" if self.applied else "Would learn"
+            done = f"{verb} '{self.task}': {classes} from {taken if self.train_rows else 'their names'}"
+        else:
+            verb, added = "Updated" if self.applied else "Would update", len(self.changes.added_labels)
+            done = f"{verb} '{self.task}' with {taken}: {classes}, {added or 'none'} of them new"
+        helped = f" '{self.helped_by}' helped, by lending its prompt." if self.helped_by else ""
+        return f"{done}, in {duration(self.seconds)}.{helped}"
 
     def __repr__(self) -> str:
-        taken = rows(self.train_rows)
-        if self.changes is None:
-            done = (
-                f"Learned '{self.task}': {len(self.labels)} classes from {taken if self.train_rows else 'their names'}"
-            )
-        else:
-            added = len(self.changes.added_labels)
-            done = f"Updated '{self.task}' with {taken}: {len(self.labels)} classes, {added or 'none'} of them new"
-        before = self.changes and self.changes.test_before
-        named = (("Held out", self.held_out), ("Test before", before), ("Test", self.test))
+        named = (("Held out", self.held_out), ("Test before", self.test_before), ("Test", self.test))
         scores = (f"{name}: {each}" for name, each in named if each)
-        helped = f" '{self.helped_by}' helped, by lending its prompt." if self.helped_by else ""
-        return "\n".join([printable(f"{done}, in {duration(self.seconds)}.{helped}"), *scores])
+        return "\n".join(map(printable, [*_opening(self.verdict), self.summary, *scores]))
+
+
+class Refused(CtcError):
+    """An update or a replacement would harm its task, and nothing was changed. `report` says what it would do."""
+
+    def __init__(self, report: LearnReport) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        advice = f"'{self.report.task}' is unchanged. To learn this all the same, pass force=True or --force."
+        return "\n".join(map(printable, [*_opening(self.report.verdict), advice]))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A change that has been worked out, and is yet to be kept."""
+
+    model: Model
+    report: LearnReport
+    # What to say if it is kept.
+    notices: tuple[Notice, ...]
+
+
+def unapplied(report: LearnReport) -> LearnReport:
+    return replace(report, applied=False)
+
+
+def _opening(verdict: Verdict | None) -> list[str]:
+    return [str(verdict), *verdict.harms, *(f"  {each}" for each in verdict.rows)] if verdict else []
 
 
 def with_score(model: Model, report: LearnReport) -> Model:

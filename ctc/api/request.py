@@ -16,7 +16,6 @@ class Request:
     labels: tuple[str, ...]
     reading: Reading
     template: str | None
-    replaces: bool
     settings: Mapping[str, Any]
     notify: Listener
     started: float

@@ -1,28 +1,37 @@
 """`learn` with `update`: more rows, new labels and corrections for a task that is there."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from time import perf_counter
 
-from ctc.api.evaluate import Evaluation, compare, judge_examples, named, score_on
+from torch import Tensor
+
+from ctc.api.adding import chooses_pieces
+from ctc.api.evaluate import Evaluation, judge_examples
 from ctc.api.opening import Opened
-from ctc.api.reports import Changes, LearnReport, Rival, with_score
+from ctc.api.reports import Changes, LearnReport, Proposal, Rival, with_score
 from ctc.api.request import Request
+from ctc.api.verdict import is_suspect, tested, verdict_on, with_emptied, with_fall
+from ctc.core.escaping import shell_word
 from ctc.core.overrides import flatten
+from ctc.core.units import rows
 from ctc.data.labels import misspelt, with_labels
-from ctc.data.sources import as_examples, companion, file_stem
+from ctc.data.sources import as_examples, companion, file_stem, read_for
 from ctc.data.splits import update_rows
-from ctc.data.tables.labelled import read_labelled
-from ctc.data.task import Examples, Task, label_sets, select
+from ctc.data.tables.labelled import LabelledTable
+from ctc.data.task import Examples, Task, select
 from ctc.errors import CtcError
-from ctc.events import Listener, Notice, TaskStarted
+from ctc.events import Listener, Notice, TaskStarted, ignore
+from ctc.heads.statistics.vetting import Vetted
+from ctc.heads.targets import Members
 from ctc.model.damage import require_whole
-from ctc.model.inference import given_labels, task_logits
-from ctc.model.model import Model
+from ctc.model.lengths import enough_pieces
 from ctc.model.plan import resolve
-from ctc.model.updating import Update, add_labels, require_statistics, update_task
+from ctc.model.updating import Update, require_statistics, update_task
+from ctc.model.views import with_task
 from ctc.spec import MODEL_SETTINGS, RUNTIME_SETTINGS
 from ctc.state import State, find_task, task_names
 
@@ -31,38 +40,45 @@ _WITH_EFFECT = (*RUNTIME_SETTINGS, *MODEL_SETTINGS, "backbone", "seed", "shots")
 _RIVALS, _RIVAL_SHARE = 3, 0.15
 
 
-def update_in(target: Opened, request: Request) -> tuple[Model, LearnReport]:
-    index, notify = _place(target, request), request.notify
-    require_whole(target.settings, target.state, "A damaged model cannot learn. ")
-    old = target.state.tasks[index].task
-    require_statistics(target.settings, target.state.tasks[index], "be updated")
+def update_in(target: Opened, request: Request) -> Proposal:
+    index, notify, state = _place(target, request), request.notify, target.state
+    require_whole(target.settings, state, "A damaged model cannot learn. ")
+    learned, old = state.tasks[index], state.tasks[index].task
+    known = require_statistics(target.settings, learned, "be updated")
     _check_options(request)
-    task, examples, test = _read(old, target, request)
-    for label in task.labels[len(old.labels) :]:
-        if known := misspelt(label, old.labels):
-            merge = f"If so, merge it: ctc relabel MODEL {task.name} --rename '{label}={known}'"
-            notify(Notice(f"{task.name}: the new label '{label}' may be a misspelling of '{known}'. {merge}", True))
+    task, table, examples, test = _read(old, target, request)
+    _notice_misspelt(old, task, notify)
 
-    before = target.load(resolve(target.settings, target.checkpoints), target.state)
+    plan = resolve(target.settings, target.checkpoints)
+    if examples and not known.rows and old.pieces == 1 and chooses_pieces(target, plan):
+        task = replace(task, pieces=enough_pieces(plan, old, examples.rows, learned.max_length))
+        state = with_task(state, index, replace(learned, task=replace(old, pieces=task.pieces)))
+    before = target.load(plan, state)
     notify(TaskStarted(task.name, 0, 1))
-    update = update_task(before, index, task, examples, notify) if examples else None
-    after = update.model if update else add_labels(before, index, task, notify)
-    changes = _changes(old, after, index, examples, update, _test_before(before, index, task, test, notify))
-    _notice_known(task, changes, len(examples), notify)
+    update = update_task(before, index, task, examples, notify)
+    after, news = update.model, update.news
+    earlier, later = tested(before, index, task, test, ignore), tested(after, index, task, test, notify)
+    verdict, vetted = verdict_on(before, index, task, news, suspect=bool(table and is_suspect(table, old, request)))
+    verdict = with_emptied(verdict, task, news.texts, update.absorbed.statistics.counts.tolist())
+    changes = _changes(old, task, len(examples), update, vetted, earlier.evaluation if earlier else None)
     report = LearnReport(
         task=task.name,
         labels=task.labels,
-        train_rows=len(examples) - changes.repeated,
-        cut=100 * update.cut / len(examples) if update else 0.0,
-        max_length=after.state.tasks[index].max_length,
-        held_out=_held_out(update, index, examples, notify) if update else None,
-        test=score_on(after, index, test, notify),
+        train_rows=len(news.texts.rows),
+        cut=100 * news.cut / max(len(news.texts.rows), 1),
+        max_length=learned.max_length,
+        held_out=_held_out(update, index, examples, notify),
+        test=later.evaluation if later else None,
         seconds=perf_counter() - request.started,
         changes=changes,
         pieces=task.pieces,
+        skipped=len(table.skipped) if table else 0,
+        verdict=with_fall(verdict, earlier, later, changes.added_labels),
+        test_before=changes.test_before,
     )
     # An update that changes nothing saves nothing.
-    return target.commit(after if after.state is before.state else with_score(after, report)), report
+    kept = after if after.state is before.state else with_score(after, report)
+    return Proposal(kept, report, tuple(_notices(task.name, changes, len(examples))))
 
 
 def _place(target: Opened, request: Request) -> int:
@@ -86,56 +102,54 @@ def _check_options(request: Request) -> None:
         request.notify(Notice(f"An update trains no prompt, and ignores: {', '.join(idle)}.", warning=True))
 
 
-def _read(old: Task, target: Opened, request: Request) -> tuple[Task, Examples, Examples]:
-    """The task with its new labels, the rows to learn, and those to test on."""
+def _read(old: Task, target: Opened, request: Request) -> tuple[Task, LabelledTable | None, Examples, Examples]:
+    """The task with its new labels, the table, the rows to learn, and those to test on."""
     parts, reading, notify = request.parts, request.reading, request.notify
-    task, pool = with_labels(old, request.labels), Examples()
+    task, table, pool = with_labels(old, request.labels), None, Examples()
     if parts.train is not None:
-        table = read_labelled(parts.train, reading, notify, like=task)
+        table = read_for(task, parts.train, reading, notify)
         task = replace(with_labels(task, table.labels), label_column=task.label_column or table.label_column)
         pool = as_examples(table, task.labels)
-    test = companion(parts.test, "test", task, reading, notify)
-    settings = target.settings
-    return task, update_rows(task, pool, test, settings.shots or 0, seed=settings.seed, notify=notify), test
+    test, settings = companion(parts.test, "test", task, reading, notify), target.settings
+    return task, table, update_rows(task, pool, test, settings.shots or 0, seed=settings.seed, notify=notify), test
 
 
-def _test_before(model: Model, index: int, task: Task, test: Examples, notify: Listener) -> Evaluation | None:
-    """The old head's score, with the test rows under the labels that the task has now."""
-    if not test:
-        return None
-    learned = model.state.tasks[index]
-    truth, logits = named(task, label_sets(test)), task_logits(model, index, test.rows, notify)
-    return compare(learned.task, test.rows, truth, named(task, given_labels(model, index, logits)))
+def _notice_misspelt(old: Task, task: Task, notify: Listener) -> None:
+    for label in task.labels[len(old.labels) :]:
+        if known := misspelt(label, old.labels):
+            merge = f"ctc relabel MODEL {shell_word(task.name)} --rename {shell_word(f'{label}={known}')}"
+            doubt = f"{task.name}: the new label '{label}' may be a misspelling of '{known}'."
+            notify(Notice(f"{doubt} If so, merge it: {merge}", warning=True))
 
 
 def _held_out(update: Update, index: int, examples: Examples, notify: Listener) -> Evaluation | None:
     scored = update.absorbed.scored
-    rows = select(examples, update.texts.first[scored].tolist())
-    return judge_examples(update.model, index, rows, update.absorbed.unseen[-1, scored], notify) if rows else None
+    own = select(examples, update.news.texts.first[scored].tolist())
+    return judge_examples(update.model, index, own, update.absorbed.unseen[-1, scored], notify) if own else None
 
 
 def _changes(
-    old: Task, model: Model, index: int, examples: Examples, update: Update | None, test_before: Evaluation | None
+    old: Task, task: Task, given: int, update: Update, vetted: Vetted | None, test_before: Evaluation | None
 ) -> Changes:
-    labels, scorer = model.state.tasks[index].task.labels, model.scorer(index)
-    assert scorer
-    moved = (update.texts.members - update.texts.former)[update.texts.news].T.tolist() if update else [[]] * len(labels)
-    changed = [number for number, signs in enumerate(moved) if any(signs) or number >= len(old.labels)]
+    texts, counts, labels = update.news.texts, update.absorbed.statistics.counts, task.labels
+    moved = texts.members - texts.former
+    changed = [number for number in range(len(labels)) if moved[:, number].any() or number >= len(old.labels)]
     return Changes(
         added_labels=labels[len(old.labels) :],
-        new_rows={labels[number]: int(sum(moved[number])) for number in changed},
-        total_rows={labels[number]: int(scorer.statistics.counts[number]) for number in changed},
-        repeated=len(examples) - int(update.texts.news.sum()) if update else 0,
-        corrected=int((update.texts.news & update.texts.known).sum()) if update else 0,
+        new_rows={labels[number]: round(float(moved[:, number].sum())) for number in changed},
+        total_rows={labels[number]: round(float(counts[number])) for number in changed},
+        repeated=given - len(texts.rows),
+        corrected=int(texts.known.sum()),
         # Under several labels a text, a new one takes nothing from the others.
-        rivals=_rivals(labels, len(old.labels), examples, update) if update and not old.multi_label else (),
+        rivals=_rivals(labels, texts.members, vetted.logits) if vetted and not old.multi_label else (),
         test_before=test_before,
+        unchecked=int(texts.unchecked.sum()),
     )
 
 
-def _rivals(labels: tuple[str, ...], known: int, examples: Examples, update: Update) -> tuple[Rival, ...]:
-    given = {number: Counter[int]() for number in range(known, len(labels))}
-    for label, old in zip(examples.labels, update.before.argmax(dim=1).tolist(), strict=True):
+def _rivals(labels: tuple[str, ...], members: Members, before: Tensor) -> tuple[Rival, ...]:
+    given = {number: Counter[int]() for number in range(before.shape[1], len(labels))}
+    for label, old in zip(members.argmax(dim=1).tolist(), before.argmax(dim=1).tolist(), strict=True):
         if label in given:
             given[label][old] += 1
     return tuple(
@@ -146,10 +160,17 @@ def _rivals(labels: tuple[str, ...], known: int, examples: Examples, update: Upd
     )
 
 
-def _notice_known(task: Task, changes: Changes, rows: int, notify: Listener) -> None:
-    if rows and changes.repeated == rows:
-        notify(Notice(f"{task.name} has already learned these rows, so they are not counted again.", warning=True))
+def _notices(name: str, changes: Changes, given: int) -> Iterator[Notice]:
+    if given and changes.repeated == given:
+        yield Notice(f"{name} has already learned these rows, so they are not counted again.", warning=True)
     elif changes.repeated:
-        notify(Notice(f"{task.name}: {changes.repeated:,} rows are repeats or already learned, and count only once."))
+        yield Notice(f"{name}: {changes.repeated:,} rows are repeats or already learned, and count only once.")
     if changes.corrected:
-        notify(Notice(f"{task.name}: {changes.corrected:,} texts were learned under other labels, and are corrected."))
+        yield Notice(f"{name}: {changes.corrected:,} texts were learned under other labels, and are corrected.")
+    if changes.unchecked:
+        yield Notice(
+            f"{name} cannot recognise all its old rows, as it was pushed without its ledger or an earlier ctc kept "
+            f"only part. It took {rows(changes.unchecked)} for new without a check. Any that it had now count twice, "
+            "until you learn it again with --replace.",
+            warning=True,
+        )

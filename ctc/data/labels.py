@@ -1,14 +1,22 @@
 """A task's labels as they change: new ones, misspelt ones, and those renamed, merged or dropped."""
 
+import csv
+import io
+import shlex
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import compress
+from typing import Any
 
-from ctc.data.tables.labelled import MAX_CLASSES
+from ctc.core.units import rows
+from ctc.data.tables.labelled import MAX_CLASSES, LabelledTable, Skipped
 from ctc.data.tables.labels import in_order, label_key
 from ctc.data.tables.names import words_of
 from ctc.data.task import Task
 from ctc.errors import CtcError, unknown
+from ctc.events import Listener, Notice
 
 
 def listed_labels(labels: Iterable[str]) -> tuple[str, ...]:
@@ -18,13 +26,13 @@ def listed_labels(labels: Iterable[str]) -> tuple[str, ...]:
 
 
 def with_labels(task: Task, labels: Iterable[str]) -> Task:
-    """The task with those of the labels that it lacks, after its own."""
+    """The task with those of the labels that it lacks, after its own. A former label among them is one again."""
     known = {*map(label_key, task.labels)}
     added = tuple(label for label in listed_labels(labels) if label_key(label) not in known)
     if len(task.labels + added) > MAX_CLASSES:
         raise CtcError(f"'{task.name}' would have over {MAX_CLASSES:,} classes. Check --label, or merge some.")
     words = task.label_words and task.label_words + tuple(" ".join(words_of(label)) for label in added)
-    return replace(task, labels=task.labels + added, label_words=words)
+    return remembering(replace(task, labels=task.labels + added, label_words=words), task.former_labels)
 
 
 def misspelt(label: str, known: Iterable[str]) -> str | None:
@@ -72,4 +80,40 @@ def relabelling(task: Task, rename: Mapping[str, str], drop: Collection[str]) ->
     if len(sources) < 2 - task.multi_label:
         raise CtcError(f"That would leave '{task.name}' with nothing to choose from. To remove it, use ctc forget.")
     words: Sequence[str] = task.label_words and [task.label_words[first] for first, *_ in sources]
-    return replace(task, labels=tuple(names[first] for first, *_ in sources), label_words=tuple(words)), sources
+    now = {task.labels[place]: names[own[0]] for own in sources for place in own}
+    former = [(old, now.get(label) if label else None) for old, label in task.former_labels]
+    changed = replace(task, labels=tuple(names[first] for first, *_ in sources), label_words=tuple(words))
+    return remembering(changed, [*former, *((label, now.get(label)) for label in task.labels)]), sources
+
+
+def remembering(task: Task, former: Iterable[tuple[str, str | None]]) -> Task:
+    """The task with these former labels. A name that is in use means what it does now."""
+    in_use = {*map(label_key, task.labels)}
+    return replace(task, former_labels=tuple(each for each in former if label_key(each[0]) not in in_use))
+
+
+def with_present_labels(table: LabelledTable, task: Task, notify: Listener) -> LabelledTable:
+    """The table with the task's renames, merges and drops applied. A row that had only dropped labels is left out."""
+    former, counts = {label_key(old): now for old, now in task.former_labels}, Counter(table.labels)
+    changed = {label: former[label_key(label)] for label in counts if label_key(label) in former}
+    if not changed:
+        return table
+    for old, now in changed.items():
+        fate = f"is now '{now}', and is read so" if now else "was dropped, and is left out"
+        undo = f"To have it as a label again, update with --labels {labels_argument([old])}"
+        notify(Notice(f"{table.name}: '{old}' {fate} in {rows(counts[old])}. {undo}", warning=not now))
+    sets = [tuple(dict.fromkeys(filter(None, (changed.get(each, each) for each in own)))) for own in table.label_sets]
+    kept = [bool(now or not old) for now, old in zip(sets, table.label_sets, strict=True)]
+    if not any(kept):
+        raise CtcError(f"Every row of {table.name} has a label that '{task.name}' has dropped. {undo}")
+    gone = (Skipped(line, "a dropped label") for line, stays in zip(table.lines, kept, strict=True) if not stays)
+    columns = {"lines": table.lines, "places": table.places, "rows": table.rows, "label_sets": sets}
+    left: dict[str, Any] = {name: tuple(compress(column, kept)) for name, column in columns.items()}
+    return replace(table, skipped=(*table.skipped, *gone), **left)
+
+
+def labels_argument(labels: Iterable[str]) -> str:
+    """The labels as `--labels` takes them, quoted for a shell."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(labels)
+    return shlex.quote(line.getvalue())

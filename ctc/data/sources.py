@@ -1,14 +1,14 @@
 """A user's table, folder of tables or Hub data set, as a task with its splits."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ctc.core.seeds import numpy_stream
 from ctc.data.hub import from_hub
-from ctc.data.labels import with_labels
+from ctc.data.labels import with_labels, with_present_labels
 from ctc.data.splits import Sizes, split, stratified
 from ctc.data.tables.labelled import LabelledTable, read_labelled
 from ctc.data.tables.labels import in_order, label_key
@@ -99,30 +99,49 @@ def user_splits(
     """
     assert parts.train is not None
     table = read_labelled(parts.train, reading, notify)
+    task = task_of(name, table, template, more)
+    validation = companion(parts.validation, "validation", task, reading, notify)
+    test = companion(parts.test, "test", task, reading, notify)
+    return drawn(task, table, validation, test, sizes, test_size=test_size, seed=seed, notify=notify)
+
+
+def task_of(name: str, table: LabelledTable, template: str | None, more: Sequence[str]) -> Task:
+    """The task that the table's rows and `more` labels define."""
     if len(set(table.labels)) < 2 and not table.multi_label:
         raise CtcError(
             f"Every row of {table.name} has the label '{table.labels[0]}'. A task needs two or more. "
             "To add these rows to a task that is there, pass --update and its --name."
         )
     task = new_task(name, table.text_columns, in_order(table.labels), template, multi_label=table.multi_label)
-    task = with_labels(replace(task, label_column=table.label_column), more)
-    pool = as_examples(table, task.labels)
-    validation = companion(parts.validation, "validation", task, reading, notify)
-    test = companion(parts.test, "test", task, reading, notify)
-    stream = numpy_stream(seed, name, "test")
+    return with_labels(replace(task, label_column=table.label_column), more)
+
+
+def drawn(
+    task: Task,
+    table: LabelledTable,
+    validation: Examples,
+    test: Examples,
+    sizes: Sizes,
+    *,
+    test_size: int | None = None,
+    seed: int,
+    notify: Listener,
+) -> Splits:
+    """The table's rows divided, beside any validation and test rows that came apart from it."""
+    pool, stream = as_examples(table, task.labels), numpy_stream(seed, task.name, "test")
     if test_size and test:
         test = select(test, stratified(test.labels, test_size, stream=stream))
     elif test_size:
         held = stratified(pool.labels, min(test_size, max(1, round(len(pool) * TEST_SHARE))), stream=stream)
         test, pool = select(pool, held), select(pool, sorted({*range(len(pool))} - {*held}))
-        notify(Notice(f"{name}: no test file, so {len(test):,} rows are held out to test on."))
+        notify(Notice(f"{task.name}: no test file, so {len(test):,} rows are held out to test on."))
     if not validation:
-        return split(task, pool, test, sizes, seed=seed, notify=notify)
+        return replace(split(task, pool, test, sizes, seed=seed, notify=notify), skipped=len(table.skipped))
     tested = {*map(identity, test.rows)}
     usable = (i for i, row in enumerate(validation.rows) if identity(row) not in tested and validation.labels[i] >= 0)
     validation = select(validation, usable)
-    drawn = split(task, pool, joined(test, validation), replace(sizes, validation_shots=0), seed=seed, notify=notify)
-    return replace(drawn, validation=validation, test=test, validation_is_spare=False)
+    rest = split(task, pool, joined(test, validation), replace(sizes, validation_shots=0), seed=seed, notify=notify)
+    return replace(rest, validation=validation, test=test, validation_is_spare=False, skipped=len(table.skipped))
 
 
 def new_task(
@@ -141,12 +160,21 @@ def as_examples(table: LabelledTable, labels: Sequence[str]) -> Examples:
     return Examples(table.rows, rarest, sets if table.multi_label else ())
 
 
+def read_for(
+    task: Task, source: Source, reading: Reading, notify: Listener, likely_sheets: Collection[str] = ()
+) -> LabelledTable:
+    """Labelled rows for a task that is there, with its renames, merges and drops applied."""
+    like = replace(task, labels=(*task.labels, *(old for old, _ in task.former_labels)))
+    table = read_labelled(source, reading, notify, like=like, likely_sheets=likely_sheets)
+    return with_present_labels(table, task, notify)
+
+
 def companion(source: Source | None, role: str, task: Task, reading: Reading, notify: Listener) -> Examples:
     """The task's validation or test rows, with a warning of labels that it lacks. Their rows will count as wrong."""
     if source is None:
         return Examples()
     sheets = [each for each, part in SPLIT_NAMES.items() if part == role]
-    table = read_labelled(source, replace(reading, sheet=None), notify, like=task, likely_sheets=sheets)
+    table = read_for(task, source, replace(reading, sheet=None), notify, sheets)
     known = {*map(label_key, task.labels)}
     unseen = in_order(label for label in table.labels if label_key(label) not in known)
     if len(unseen) == len(set(table.labels)):

@@ -42,6 +42,8 @@ class Task:
     multi_label: bool = False
     # A text that is too long is read in up to this many pieces, whose features are averaged.
     pieces: int = 1
+    # Labels that it once had, each with the label that it has become, or None if it was dropped.
+    former_labels: tuple[tuple[str, str | None], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Splits:
     test: Examples
     # Whether the validation rows are only the held-out part of rows that were all given to be learned.
     validation_is_spare: bool = False
+    # Rows of the training file that could not be used.
+    skipped: int = 0
 
 
 def identity(row: Row) -> Row:

@@ -142,7 +142,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if len(seen) >= 2 - several:
                 return learn(model, table, labels=unseen, template=self.template, **how)[0]
             model = learn(model, labels=[*names.values()], template=self.template, **how)[0]
-        return learn(model, table, labels=unseen, update=True, settings={"seed": int(self.seed)}, **how)[0]
+        # scikit-learn's contract is to learn whatever is given, so a harmful batch only warns.
+        return learn(model, table, labels=unseen, update=True, force=True, settings={"seed": int(self.seed)}, **how)[0]
 
     def _rows(self, texts: Any) -> list[Row]:
         check_is_fitted(self)

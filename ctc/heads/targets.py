@@ -1,7 +1,7 @@
 """The kinds of target: one label a text, or any number. All that differs between them is in these two records.
 
-Rows' labels are a matrix of 0 and 1. Statistics are kept for *groups* of rows: one for each label, and then any that
-the target adds. `counts` are the rows in each group.
+Rows' labels are a matrix of shares, which are 0 or 1 unless the repeats of a text disagree. Statistics are kept for
+*groups* of rows: one for each label, and then any that the target adds. `counts` are the rows in each group.
 """
 
 from collections.abc import Callable
@@ -32,6 +32,10 @@ CALIBRATION_ROWS = 50
 
 @dataclass(frozen=True)
 class Target:
+    # Whether a text can have several labels in full.
+    overlapping: bool
+    # From the votes of a text's repeats for each label, and last for none, to the shares of these.
+    shares: Callable[[Tensor], Tensor]
     groups: Callable[[Members], Groups]
     # The weight of a row of each group, in fitting token weights. Groups that have a weight do not overlap.
     balance: Callable[[Counts], Counts]
@@ -81,6 +85,8 @@ def _softmax_curvature(
 
 
 SINGLE_LABEL = Target(
+    overlapping=False,
+    shares=partial(normalize, p=1),
     groups=lambda members: members,
     balance=_balanced,
     evidence=lambda features, tokens, counts: torch.cat([features, tokens[..., None]], dim=2),
@@ -118,6 +124,9 @@ def _sigmoid_curvature(
 
 # Its last group holds every row.
 MULTI_LABEL = Target(
+    overlapping=True,
+    # Of the most votes and not of all, since a file may give a text a row for each of its labels.
+    shares=partial(normalize, p=torch.inf),
     groups=lambda members: pad(members, (0, 1), value=1),
     balance=lambda counts: pad(torch.zeros_like(counts[1:]), (0, 1), value=1),
     evidence=_against_all_rows,

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
-from jaxtyping import Bool
-from torch import Tensor
 
 from ctc.data.task import Examples, Splits, Task, joined
+from ctc.data.templates import tokenize
 from ctc.events import Listener, Notice, ignore
 from ctc.heads.gaussian import fit_gaussian, gaussian_tensors
-from ctc.heads.statistics.absorbing import absorb, distinct_texts
-from ctc.heads.statistics.record import Statistics, of_names
+from ctc.heads.statistics.absorbing import absorb
+from ctc.heads.statistics.record import Start, Statistics, of_names
 from ctc.heads.statistics.scoring import score, scorer_of
+from ctc.heads.statistics.texts import distinct_texts
 from ctc.heads.targets import Logits, Members, Target, members_of, target_of
 from ctc.methods.method import is_gradient_free
 from ctc.model.borrowing import best_lender, larger_lender, with_loan
@@ -84,11 +84,18 @@ def add_names(model: Model, task: Task, notify: Listener = ignore) -> Model:
     """The model with one more task, which knows only its labels' names."""
     require_whole(model.settings, model.state, "A damaged model cannot learn. ")
     task, length = as_read(model.plan, task), text_length(model.plan, task, len(model.state.tasks))
-    names = names_of(model.network, task, length)
     routing = gaussian_tensors(fit_gaussian(points(model.network, names_as_rows(task) * 2, notify)))
-    statistics = of_names(target_of(task), names, views=1, tokens=model.plan.token_weights)
+    # A number says nothing of its class.
+    start = Start(named=all(any(map(str.isalpha, label)) for label in task.labels), skew=0.0)
+    statistics = replace(_before_any_row(model, task, length, views=1), start=start)
     added = with_statistics(LearnedTask(task, length, routing, 0), statistics)
     return replace(model, state=with_task(model.state, len(model.state.tasks), added))
+
+
+def _before_any_row(model: Model, task: Task, max_length: int, views: int) -> Statistics:
+    untidy, tidy = tokenize(["The  A\nOf", "the a of"], model.plan.checkpoint.tokenizer)
+    names = names_of(model.network, task, max_length)
+    return of_names(target_of(task), names, views=views, tokens=model.plan.token_weights, exact=untidy != tidy)
 
 
 def _trains_a_prompt(model: Model, context: TrainingContext) -> bool:
@@ -110,10 +117,9 @@ def _statistics(
     parts = filter(None, (context.train, context.validation))
     features = torch.cat([view_features(network, part.corpus, prompts, "describing", notify) for part in parts], dim=1)
     taken = joined(splits.train, splits.validation) if splits.validation_is_spare else splits.train
-    blank = of_names(target, names_of(network, task, context.max_length), views=views, tokens=model.plan.token_weights)
+    blank = _before_any_row(model, task, context.max_length, views)
     texts = distinct_texts(blank, taken.rows, members_of(taken, len(task.labels)))
-    unprompted: Bool[Tensor, " rows"] = torch.arange(len(taken)) >= trained
-    absorbed = absorb(blank, texts, taken.rows, features[:, : len(taken)], notify, unprompted if trains else None)
+    absorbed = absorb(blank, texts, features[:, texts.first], notify, texts.first >= trained if trains else None)
     full = absorbed.statistics
     if not splits.validation:
         return full, None

@@ -14,11 +14,11 @@ from ctc.encoder.corpus import build_corpus, with_cache
 from ctc.encoder.network import Network
 from ctc.events import Listener, Notice
 from ctc.heads.fitting import Features
-from ctc.heads.statistics.absorbing import absorb, distinct_texts
-from ctc.heads.statistics.ledger import beyond
+from ctc.heads.statistics.absorbing import absorb
 from ctc.heads.statistics.moments import with_rows
 from ctc.heads.statistics.record import Statistics, of_names, relabelled, with_moments
 from ctc.heads.statistics.scoring import scorer_of
+from ctc.heads.statistics.texts import distinct_texts
 from ctc.heads.targets import Logits, members_of, target_of
 from ctc.methods.method import PromptMethod
 from ctc.model.inference import corpus_scores, own_classes
@@ -47,7 +47,7 @@ def unseen_logits(
         notify(Notice(f"{task.name} has no class statistics, so these rows are judged only by one another."))
     others = _without(scorer.statistics, blank, examples.rows, features[0]) if scorer else blank
     texts = distinct_texts(others, examples.rows, members)
-    absorbed = absorb(others, texts, examples.rows, features, notify)
+    absorbed = absorb(others, texts, features[:, texts.first], notify)
     return absorbed.unseen[0, texts.places], scorer_of(absorbed.statistics).thresholds
 
 
@@ -61,7 +61,7 @@ def _without(learned: Statistics, blank: Statistics, rows: Sequence[Row], featur
     sources: list[list[int]] = [[label] if label < learned.classes else [] for label in range(blank.classes)]
     own = relabelled(replace(learned, views=learned.views[:1]), sources, blank.names)
     texts = distinct_texts(own, rows, torch.zeros(len(rows), blank.classes))
-    if beyond(own.ledger, texts.fingerprints).any():
+    if texts.unchecked.any():
         return blank
     signs = -own.target.groups(texts.former) * texts.known[:, None]
     view = with_moments(own.views[0], with_rows(own.views[0].moments, features[texts.first], signs), own.names)

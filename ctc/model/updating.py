@@ -3,16 +3,20 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
 from ctc.data.labels import relabelling
 from ctc.data.task import Examples, Row, Task
 from ctc.encoder.corpus import build_corpus, with_cache
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, ignore
 from ctc.heads.gaussian import gaussian_of, gaussian_tensors, with_points
-from ctc.heads.statistics.absorbing import Absorbed, Texts, absorb, distinct_texts
-from ctc.heads.statistics.record import Statistics, has_statistics, relabelled, statistics_of
-from ctc.heads.statistics.scoring import score
-from ctc.heads.targets import Logits, members_of, target_of
+from ctc.heads.statistics.absorbing import Absorbed, absorb
+from ctc.heads.statistics.record import Statistics, has_prompted_view, has_statistics, relabelled, statistics_of
+from ctc.heads.statistics.texts import Texts, distinct_texts, only
+from ctc.heads.targets import members_of, target_of
 from ctc.methods.full.classes import classes_of
 from ctc.methods.method import keeps_features
 from ctc.model.model import Model
@@ -28,13 +32,21 @@ PROMPT_REACH = 1.5
 
 
 @dataclass(frozen=True)
+class News:
+    """The texts that are new to a task or have other labels now, as it sees them before it learns them."""
+
+    texts: Texts
+    features: Float[Tensor, "views rows width"]
+    cut: int
+    # The distinct texts that they are among.
+    given: int
+
+
+@dataclass(frozen=True)
 class Update:
     model: Model
-    texts: Texts
+    news: News
     absorbed: Absorbed
-    # How many rows were cut, and their logits as the task was before.
-    cut: int
-    before: Logits
 
 
 def require_statistics(settings: Settings, learned: LearnedTask, wish: str) -> Statistics:
@@ -57,32 +69,36 @@ def require_statistics(settings: Settings, learned: LearnedTask, wish: str) -> S
 @within_memory("updating", f"The model is intact. {CACHE_ADVICE}")
 def update_task(model: Model, index: int, task: Task, examples: Examples, notify: Listener = ignore) -> Update:
     """The model in which task `index` has learned the rows. `task` is that task, with any new labels after its own."""
-    network, learned = model.network, model.state.tasks[index]
-    old = require_statistics(model.settings, learned, "be updated")
-    statistics = _with_new_labels(model, learned, old, task, notify)
-    texts = distinct_texts(statistics, examples.rows, members_of(examples, len(task.labels)))
-    corpus = build_corpus(network, task, examples.rows, learned.max_length)
-    if len(old.views) > 1:
-        corpus = with_cache(network, corpus, network.runtime.cache_bytes, notify)
-    features = view_features(network, corpus, view_prompts(model, index, len(old.views)), "describing", notify)
-    absorbed = absorb(statistics, texts, examples.rows, features[: len(statistics.views)], notify)
-    scorer = model.scorer(index)
-    assert scorer
-    before, cut = score(scorer, features[-1], examples.rows)[0], int(corpus.cut.sum())
-    if task == learned.task and not texts.news.any():
-        return Update(model, texts, absorbed, cut, before)
-    fresh = [examples.rows[row] for row in texts.first[texts.news & ~texts.known].tolist()]
-    learned = _with_routing(model, learned, fresh, _rows(old), notify)
-    learned = with_statistics(replace(learned, task=task), absorbed.statistics)
-    return Update(replace(model, state=with_task(model.state, index, learned)), texts, absorbed, cut, before)
-
-
-def add_labels(model: Model, index: int, task: Task, notify: Listener = ignore) -> Model:
-    """The same with no rows: the new labels are known by their names alone."""
     learned = model.state.tasks[index]
     old = require_statistics(model.settings, learned, "be updated")
-    learned = with_statistics(replace(learned, task=task), _with_new_labels(model, learned, old, task, notify))
-    return replace(model, state=with_task(model.state, index, learned))
+    statistics = _with_new_labels(model, learned, old, task, notify)
+    news = _news(model, index, statistics, examples, notify)
+    absorbed = absorb(statistics, news.texts, news.features[: len(statistics.views)], notify)
+    if task == learned.task and not news.texts.rows:
+        return Update(model, news, absorbed)
+    learned = _with_routing(model, learned, only(news.texts, ~news.texts.known).rows, old.rows, notify)
+    learned = with_statistics(replace(learned, task=task), absorbed.statistics)
+    return Update(replace(model, state=with_task(model.state, index, learned)), news, absorbed)
+
+
+def news_for(model: Model, index: int, task: Task, examples: Examples, notify: Listener) -> News:
+    """What `update_task` would learn."""
+    learned = model.state.tasks[index]
+    statistics = _with_new_labels(model, learned, require_statistics(model.settings, learned, "judge"), task, ignore)
+    return _news(model, index, statistics, examples, notify)
+
+
+def _news(model: Model, index: int, statistics: Statistics, examples: Examples, notify: Listener) -> News:
+    network, learned = model.network, model.state.tasks[index]
+    given = distinct_texts(statistics, examples.rows, members_of(examples, statistics.classes))
+    texts, views = only(given, given.news), 1 + has_prompted_view(learned.tensors)
+    if not texts.rows:
+        return News(texts, torch.zeros(views, 0, len(statistics.names.origin)), 0, len(given.rows))
+    corpus = build_corpus(network, learned.task, texts.rows, learned.max_length)
+    if views > 1:
+        corpus = with_cache(network, corpus, network.runtime.cache_bytes, notify)
+    features = view_features(network, corpus, view_prompts(model, index, views), "describing", notify)
+    return News(texts, features, int(corpus.cut.sum()), len(given.rows))
 
 
 def relabel_task(
@@ -120,11 +136,6 @@ def _with_new_labels(model: Model, learned: LearnedTask, old: Statistics, task: 
         )
     )
     return replace(grown, views=grown.views[:1])
-
-
-def _rows(statistics: Statistics) -> int:
-    counts = statistics.counts
-    return int(counts[statistics.target.balance(counts) > 0].sum())
 
 
 def _with_routing(

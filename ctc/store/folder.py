@@ -22,6 +22,7 @@ from ctc.methods.method import Open
 from ctc.model.damage import remedy, require_whole, with_refusals
 from ctc.model.model import Model, open_model
 from ctc.model.plan import resolve
+from ctc.model.shedding import shed
 from ctc.spec import RUNTIME_SETTINGS, Exact, Precision, Settings, located
 from ctc.state import Damage, LearnedTask, State, Tensors, damage_report, damaged
 from ctc.store.files import LOCK, PARTIAL, sole_writer
@@ -90,7 +91,7 @@ def save_state(
     """The same without a backbone. A damaged task keeps its entry and its file, so only its own folder can take it."""
     if any(each.damage and each.damage.digest not in named_in(folder) for each in state.tasks):
         require_whole(settings, state, "A damaged model cannot be saved. ")
-    contents: dict[str, bytes] = {}
+    state, contents = shed(state, notify), dict[str, bytes]()
 
     def digest_of(tensors: Tensors) -> str:
         content = safetensors.torch.save({name: t.detach().cpu().contiguous() for name, t in tensors.items()})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from ctc.heads.statistics.record import has_statistics, statistics_of
+from ctc.heads.statistics.record import has_statistics, is_screened, statistics_of
 from ctc.heads.targets import target_of
 from ctc.methods.full.memory import Memory
 from ctc.state import LearnedTask, State
@@ -57,6 +57,8 @@ def _removed(old: State, new: State) -> Iterator[str]:
             yield f"training texts of '{name}'"
         elif not (_same_origin(before, after) and (labels or _rows(before) <= _rows(after))):
             yield f"what '{name}' learned before it was replaced or lost rows"
+        if not is_screened(before.tensors):
+            yield f"the rare words and numbers that an earlier ctc kept of '{name}'"
         if _has_ledger(before) and not _has_ledger(after):
             yield f"the ledger of '{name}'"
 
@@ -70,11 +72,7 @@ def _same_origin(before: LearnedTask, after: LearnedTask) -> bool:
 
 
 def _rows(learned: LearnedTask) -> int:
-    return (
-        int(statistics_of(learned.tensors, target_of(learned.task)).counts.sum())
-        if has_statistics(learned.tensors)
-        else 0
-    )
+    return statistics_of(learned.tensors, target_of(learned.task)).rows if has_statistics(learned.tensors) else 0
 
 
 def _has_ledger(learned: LearnedTask) -> bool:

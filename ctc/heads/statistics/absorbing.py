@@ -1,43 +1,26 @@
 """Take rows into a task's statistics. On the way each is scored without itself, which calibrates the head."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 from torch import Tensor
 
-from ctc.data.task import Row
 from ctc.events import Listener, Progress
 from ctc.heads.fitting import FOLDS
 from ctc.heads.statistics.blend import blended, faded, refined
 from ctc.heads.statistics.discriminant import closeness, feature_evidence, fit_discriminant
-from ctc.heads.statistics.ledger import Fingerprints, beyond, entered, fingerprints, look_up
+from ctc.heads.statistics.ledger import entered
 from ctc.heads.statistics.moments import with_rows
-from ctc.heads.statistics.record import Statistics, View, with_moments
-from ctc.heads.statistics.terms import term_sets
+from ctc.heads.statistics.record import Start, Statistics, View, skew, with_moments
+from ctc.heads.statistics.terms import learnable_terms, term_sets
+from ctc.heads.statistics.texts import Texts
 from ctc.heads.statistics.tokens import Change, token_scores, with_terms
 from ctc.heads.statistics.usual import with_closeness
 from ctc.heads.targets import Counts, Groups, Members
 
 # Rows, and rows times classes, that are taken in at once.
 _MOST_ROWS, _MOST_SCORES = 50_000, 8_000_000
-
-
-@dataclass(frozen=True)
-class Texts:
-    """The distinct texts of some rows, in the order of their fingerprints, so that the rows' order decides nothing."""
-
-    fingerprints: Fingerprints
-    # For each text its first row, and for each row its text.
-    first: Int[Tensor, " rows"]
-    places: Int[Tensor, " given"]
-    members: Members
-    # Whether the task has learned the text, and under which labels.
-    known: Bool[Tensor, " rows"]
-    former: Members
-    # Whether it is new, or has other labels now.
-    news: Bool[Tensor, " rows"]
 
 
 @dataclass(frozen=True)
@@ -49,42 +32,39 @@ class Absorbed:
     scored: Bool[Tensor, " rows"]
 
 
-def distinct_texts(statistics: Statistics, rows: Sequence[Row], members: Members) -> Texts:
-    """A text that comes again counts once, with all the labels that it was given."""
-    texts, places = fingerprints(rows).unique(return_inverse=True)
-    first = torch.full((len(texts),), len(rows)).scatter_reduce(0, places, torch.arange(len(rows)), "amin")
-    members = torch.zeros(len(texts), members.shape[1]).index_add(0, places, members).clamp(max=1)
-    known, former = look_up(statistics.ledger, texts, statistics.classes)
-    news, untold = ~known | (members != former).any(dim=1), beyond(statistics.ledger, texts)
-    # If all that a full ledger can tell of are repeats, so are the rest.
-    repeat = int((~untold).sum()) >= 20 and not news[~untold].any()
-    return Texts(texts, first, places, members, known, former, news & (not repeat))
-
-
 def absorb(
     statistics: Statistics,
     texts: Texts,
-    rows: Sequence[Row],
-    features: Float[Tensor, "views given width"],
+    features: Float[Tensor, "views rows width"],
     notify: Listener,
-    unprompted: Bool[Tensor, " given"] | None = None,
+    unprompted: Bool[Tensor, " rows"] | None = None,
 ) -> Absorbed:
-    """The statistics with the texts that are news. `features` are the rows', levelled, under each view's prompt.
+    """The statistics with the texts under the labels that they have now. `features` are levelled, for each view.
 
-    If the prompt was trained on some of the rows, `unprompted` marks the others. Only they calibrate its view.
+    If the prompt was trained on some of the texts, `unprompted` marks the others. Only they calibrate its view.
     """
-    unseen = torch.zeros(len(features), *texts.members.shape)
-    scored = torch.zeros(len(texts.first), dtype=torch.bool)
-    news = texts.news.nonzero()[:, 0]
-    for part in news.split(min(_MOST_ROWS, _MOST_SCORES // statistics.classes)) if len(news) else ():
-        own, target = texts.first[part], statistics.target
-        joining, leaving = target.groups(texts.members[part]), target.groups(texts.former[part])
-        terms = term_sets([rows[row] if statistics.tokens else () for row in own.tolist()])
-        change = Change(terms, joining, leaving * texts.known[part, None], texts.members[part], texts.former[part])
-        trusted = None if unprompted is None else unprompted[own]
-        statistics, unseen[:, part], scored[part] = _absorb(statistics, change, features[:, own], trusted, notify)
-    ledger = entered(statistics.ledger, texts.fingerprints[news], texts.members[news])
+    unseen, scored = torch.zeros(len(features), *texts.members.shape), torch.zeros_like(texts.known)
+    first = statistics.counts if statistics.counts.any() else texts.members.sum(dim=0)
+    statistics = replace(statistics, start=statistics.start or Start(named=False, skew=skew(first)))
+    size = min(_MOST_ROWS, _MOST_SCORES // statistics.classes)
+    for part in (slice(row, row + size) for row in range(0, len(texts.rows), size)):
+        change, trusted = _change(statistics, texts, part), None if unprompted is None else unprompted[part]
+        statistics, unseen[:, part], scored[part] = _absorb(statistics, change, features[:, part], trusted, notify)
+    ledger = entered(statistics.ledger, texts.fingerprints, texts.members)
     return Absorbed(replace(statistics, ledger=ledger), unseen, scored)
+
+
+def _change(statistics: Statistics, texts: Texts, part: slice) -> Change:
+    members, former, groups, tokens = (
+        texts.members[part],
+        texts.former[part],
+        statistics.target.groups,
+        statistics.tokens,
+    )
+    rows = texts.rows[part] if tokens else [()] * len(members)
+    terms = term_sets(rows)
+    learnable = learnable_terms(rows, terms, {*tokens.terms.tolist()} if tokens else ())
+    return Change(terms, learnable, groups(members), groups(former) * texts.known[part, None], members, former)
 
 
 def _absorb(
@@ -139,7 +119,7 @@ def _cross_validated(
 
 def _rows_of(change: Change, chosen: Bool[Tensor, " rows"]) -> Change:
     tables = (change.joining, change.leaving, change.members, change.former)
-    return Change(change.terms[chosen.numpy()], *(table[chosen] for table in tables))
+    return Change(change.terms[chosen.numpy()], change.learnable[chosen.numpy()], *(table[chosen] for table in tables))
 
 
 def _with_change(before: Statistics, change: Change, features: Float[Tensor, "views rows width"]) -> Statistics:

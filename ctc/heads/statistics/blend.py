@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import torch
 from einops import einsum
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from ctc.heads.targets import Counts, Evidence, Logits, Members, Target
@@ -18,6 +18,8 @@ USUAL_THRESHOLD = 0.4
 # Rows among which a label's log odds are higher by more than this were picked for it, and hide its false alarms.
 _PICKED = 1.5
 _NEWTON_STEPS = 12
+# A weight after theirs is a constant's.
+EXPERTS = 5
 
 
 @dataclass(frozen=True)
@@ -56,20 +58,32 @@ def refined(blend: Blend, target: Target, evidence: Evidence, members: Members, 
             target.loss(scores(weights), members) @ rows + (pull(weights) * (weights - blend.weights)).sum() / 2
         )
 
-    weights = blend.weights
+    # Below zero, an expert would favour whatever it finds least likely: above all, the labels that have no rows.
+    least = torch.where(torch.arange(blend.weights.shape[1]) < EXPERTS, 0.0, -torch.inf)
+    weights = blend.weights.maximum(least)
     for _ in range(_NEWTON_STEPS):
         probabilities = target.probabilities(scores(weights))
         slope = einsum(evidence, (probabilities - truth) * rows[:, None], "r c e, r c -> c e")
         curvature = target.curvature(evidence, probabilities, rows)
-        step = torch.linalg.solve(curvature + precision, slope.sum_to_size(weights.shape) + pull(weights))
-        before = loss(weights)
-        better = next((w for w in (weights - step / 2**half for half in range(8)) if loss(w) < before - 1e-3), None)
+        step = _newton_step(curvature + precision, slope.sum_to_size(weights.shape) + pull(weights), weights <= least)
+        before, trials = loss(weights), ((weights - step / 2**half).maximum(least) for half in range(8))
+        better = next((trial for trial in trials if loss(trial) < before - 1e-3), None)
         if better is None:
             break
         weights = better
     given = target.probabilities((evidence * weights).sum(dim=2) + log_prior)
     fair = (own_prior - log_prior < _PICKED)[:, None, None]
     return Blend(weights, blend.precision + curvature, blend.tallies + fair * _tallies(target, given, members))
+
+
+def _newton_step(
+    curvature: Float[Tensor, "blends experts experts"],
+    slope: Float[Tensor, "blends experts"],
+    at_bound: Bool[Tensor, "blends experts"],
+) -> Float[Tensor, "blends experts"]:
+    """The step to subtract, in which a weight stays put if it is pressed against its lower bound."""
+    free = (~(at_bound & (slope > 0))).float()
+    return torch.linalg.solve(curvature * free[:, :, None] * free[:, None] + (1 - free).diag_embed(), slope * free)
 
 
 def faded(blend: Blend, share: float) -> Blend:

@@ -1,5 +1,6 @@
 """Each group's count, mean and main axes. Rows can be added and taken out, and groups merged."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ctc.heads.fitting import Features
+from ctc.heads.statistics.mixing import Mixing
 from ctc.heads.targets import Counts, Groups
 
 # All groups together keep about this many axes, so that a task's size hardly depends on its classes.
@@ -39,29 +41,34 @@ def no_moments(groups: int, width: int) -> Moments:
     return Moments(torch.zeros(groups), torch.zeros(groups, width), torch.zeros(groups, 0, width), torch.zeros(groups))
 
 
-def with_rows(moments: Moments, features: Features, signs: Groups) -> Moments:
-    """The moments with each row added to the groups where its sign is 1, and taken out of those where it is -1."""
+def with_rows(moments: Moments, features: Features, weights: Groups) -> Moments:
+    """The moments with each row added to each group by its weight there. A negative weight takes it out."""
 
     def parts(group: int) -> list[_Part]:
-        changes = ((features[signs[:, group] == sign], sign) for sign in (1, -1))
-        return [_stored(moments, group), *(_of_rows(rows, sign) for rows, sign in changes if len(rows))]
+        own = weights[:, group]
+        changes = (_of_rows(features[chosen], own[chosen]) for chosen in (own > 0, own < 0) if chosen.any())
+        return [_stored(moments, group), *changes]
 
     return _joined([parts(group) for group in range(len(moments.counts))], moments.means.shape[1])
 
 
-def regrouped(moments: Moments, sources: Sequence[Sequence[int]]) -> Moments:
-    """A group for each of `sources`, made of the groups that it names. One that names none is empty."""
-    return _joined([[_stored(moments, group) for group in each] for each in sources], moments.means.shape[1])
+def regrouped(moments: Moments, mixing: Mixing) -> Moments:
+    parts = ([_stored(moments, group, float(own[group])) for group in own.nonzero()[:, 0].tolist()] for own in mixing.T)
+    return _joined([*parts], moments.means.shape[1])
 
 
-def _stored(moments: Moments, group: int) -> _Part:
-    count = float(moments.counts[group])
-    return _Part(count, moments.means[group], moments.axes[group, : int(count) // 2], float(moments.spreads[group]))
+def _stored(moments: Moments, group: int, weight: float = 1.0) -> _Part:
+    count, spread = float(moments.counts[group]), float(moments.spreads[group])
+    axes = moments.axes[group, : int(count) // 2] * abs(weight) ** 0.5
+    return _Part(weight * count, moments.means[group], axes, weight * spread)
 
 
-def _of_rows(rows: Features, sign: int) -> _Part:
-    centred = rows - rows.mean(dim=0)
-    return _Part(float(sign * len(rows)), rows.mean(dim=0), centred, sign * float(centred.square().sum()))
+def _of_rows(rows: Features, weights: Float[Tensor, " rows"]) -> _Part:
+    """The weights must all have the same sign."""
+    count = float(weights.double().sum())
+    mean = (weights[:, None] * rows).sum(dim=0) / count
+    axes = (rows - mean) * weights.abs().sqrt()[:, None]
+    return _Part(count, mean, axes, math.copysign(float(axes.square().sum()), count))
 
 
 def _joined(groups: Sequence[Sequence[_Part]], width: int) -> Moments:
@@ -78,7 +85,8 @@ def _joined(groups: Sequence[Sequence[_Part]], width: int) -> Moments:
 
 def _pooled(parts: Sequence[_Part], width: int, most: int) -> _Part:
     count = sum(part.count for part in parts)
-    if count <= 0:
+    # Votes make counts fractional, so rounding may leave a little of a group whose rows have all gone.
+    if count <= 1e-4 + 1e-6 * sum(abs(part.count) for part in parts):
         return _Part(0.0, torch.zeros(width), torch.zeros(0, width), 0.0)
     # With an axis for every row, the rows would span a space in which only they lie.
     kept = min(most, int(count) // 2)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +12,8 @@ from ctc.heads.linear import Head
 from ctc.heads.statistics.blend import Blend, regrouped_blend, usual_blend
 from ctc.heads.statistics.discriminant import Names
 from ctc.heads.statistics.drawn import fit_drawn
-from ctc.heads.statistics.ledger import Ledger, renumbered
+from ctc.heads.statistics.ledger import Ledger, ledger_of, ledger_tensors, no_entries, renumbered
+from ctc.heads.statistics.mixing import sums_of, unions_of
 from ctc.heads.statistics.moments import Moments, no_moments, regrouped
 from ctc.heads.statistics.tokens import Tokens, no_tokens, regrouped_tokens
 from ctc.heads.statistics.usual import Usual, before_any_row
@@ -20,7 +22,7 @@ from ctc.heads.targets import Counts, Target
 PREFIX = "statistics."
 _VIEWS = ("neutral", "prompted")
 # The large tensors, which are stored in half precision.
-_HALVED = ("axes", "directions", "weight", "occurrences")
+_HALVED = ("axes", "directions", "weight")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,16 @@ class View:
 
 
 @dataclass(frozen=True)
+class Start:
+    """How a task began."""
+
+    # Whether with names alone, which the user thereby vouched for.
+    named: bool
+    # That of its first rows, which is taken to be the texts' own. Any more is put down to what was labelled since.
+    skew: float
+
+
+@dataclass(frozen=True)
 class Statistics:
     target: Target
     names: Names
@@ -44,6 +56,10 @@ class Statistics:
     ledger: Ledger
     # How many classes the task had when its prompt was trained.
     prompted_classes: int = 0
+    # Format 3 kept rare terms and numbers, which are shed when such a task is next written.
+    screened: bool = True
+    # Format 3 did not record it. Such a task answers as it did, until its next update.
+    start: Start | None = None
 
     @property
     def counts(self) -> Counts:
@@ -53,15 +69,29 @@ class Statistics:
     def classes(self) -> int:
         return len(self.names.directions)
 
+    @property
+    def rows(self) -> int:
+        return _rows(self.target, self.counts)
 
-def of_names(target: Target, names: Names, *, views: int, tokens: bool) -> Statistics:
-    """The statistics of no rows."""
+
+def _rows(target: Target, counts: Counts) -> int:
+    return round(float(counts[target.balance(counts) > 0].sum()))
+
+
+def skew(counts: Counts) -> float:
+    """How far the classes that have rows are from equal shares, in total variation."""
+    own = counts[counts > 0]
+    return float((own / own.sum() - 1 / max(len(own), 1)).abs().sum() / 2)
+
+
+def of_names(target: Target, names: Names, *, views: int, tokens: bool, exact: bool = False) -> Statistics:
+    """The statistics of no rows. They must be `exact` about a text's case and spacing if the backbone is."""
     classes, width = names.directions.shape
     groups = target.groups(torch.zeros(0, classes)).shape[1]
     moments = no_moments(groups, width)
     view = View(moments, fit_drawn(moments, names), usual_blend(target, classes), before_any_row())
-    words, ledger = no_tokens(classes, groups) if tokens else None, torch.zeros(0, dtype=torch.int64)
-    return Statistics(target, names, (view,) * views, words, ledger, classes)
+    words = no_tokens(classes, groups) if tokens else None
+    return Statistics(target, names, (view,) * views, words, no_entries(exact=exact), classes)
 
 
 def with_moments(view: View, moments: Moments, names: Names) -> View:
@@ -74,22 +104,26 @@ def relabelled(statistics: Statistics, sources: Sequence[Sequence[int]], names: 
     Without new `names`, a label keeps that of its first source.
     """
     target, old = statistics.target, statistics.classes
-    groups = [*sources, *([group] for group in range(old, len(statistics.counts)))]
+    mixing = unions_of(sources, statistics.ledger, statistics.counts) if target.overlapping else sums_of(sources, old)
     if names is None:
         names = Names(statistics.names.origin, statistics.names.directions[[each[0] for each in sources]])
     blends = (replace(view, blend=regrouped_blend(view.blend, target, sources)) for view in statistics.views)
-    views = tuple(with_moments(view, regrouped(view.moments, groups), names) for view in blends)
+    views = tuple(with_moments(view, regrouped(view.moments, mixing), names) for view in blends)
     return replace(
         statistics,
         names=names,
         views=views,
-        tokens=statistics.tokens and regrouped_tokens(statistics.tokens, groups, len(sources)),
-        ledger=renumbered(statistics.ledger, sources, old, keep_unlabelled=len(groups) > len(sources)),
+        tokens=statistics.tokens and regrouped_tokens(statistics.tokens, mixing, len(sources)),
+        ledger=renumbered(statistics.ledger, sources, old, overlapping=target.overlapping),
     )
 
 
 def has_statistics(tensors: Mapping[str, Tensor]) -> bool:
     return f"{PREFIX}ledger" in tensors
+
+
+def is_screened(tensors: Mapping[str, Tensor]) -> bool:
+    return not has_statistics(tensors) or bool(tensors.get(f"{PREFIX}screened", False))
 
 
 def has_prompted_view(tensors: Mapping[str, Tensor]) -> bool:
@@ -105,7 +139,12 @@ def statistics_tensors(statistics: Statistics, device: torch.device) -> dict[str
         for name, record in records.items()
         for part, tensor in (vars(record) if record else {}).items()
     }
-    tensors |= {"ledger": statistics.ledger, "prompted_classes": torch.tensor(statistics.prompted_classes)}
+    tensors |= {name: torch.tensor(getattr(statistics, name)) for name in ("prompted_classes", "screened")}
+    if statistics.start:
+        tensors |= {
+            f"start.{name}": torch.from_numpy(np.array(value)) for name, value in vars(statistics.start).items()
+        }
+    tensors |= ledger_tensors(statistics.ledger)
     return {PREFIX + name: tensor.to(device, copy=True) for name, tensor in tensors.items()}
 
 
@@ -115,7 +154,9 @@ def statistics_of(tensors: Mapping[str, Tensor], target: Target) -> Statistics:
 
     def record(kind: type, name: str) -> Any:
         stored = {each.name: own[f"{name}.{each.name}"] for each in fields(kind)}
-        return kind(**{part: tensor.float() if part in _HALVED else tensor for part, tensor in stored.items()})
+        return kind(
+            **{part: tensor.float() if tensor.is_floating_point() else tensor for part, tensor in stored.items()}
+        )
 
     parts = {"moments": Moments, "drawn": Head, "blend": Blend, "usual": Usual}
     views = tuple(
@@ -124,4 +165,7 @@ def statistics_of(tensors: Mapping[str, Tensor], target: Target) -> Statistics:
         if f"{name}.usual.rows" in own
     )
     tokens = record(Tokens, "tokens") if "tokens.terms" in own else None
-    return Statistics(target, record(Names, "names"), views, tokens, own["ledger"], int(own["prompted_classes"]))
+    ledger = ledger_of(own, _rows(target, views[0].moments.counts), overlapping=target.overlapping)
+    names, screened = record(Names, "names"), bool(own.get("screened", False))
+    start = Start(bool(own["start.named"]), float(own["start.skew"])) if "start.skew" in own else None
+    return Statistics(target, names, views, tokens, ledger, int(own["prompted_classes"]), screened, start)

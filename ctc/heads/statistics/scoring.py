@@ -10,6 +10,7 @@ from torch import Tensor
 from ctc.data.task import Row
 from ctc.heads.fitting import Features
 from ctc.heads.statistics.blend import blended, thresholds
+from ctc.heads.statistics.caution import Answering, with_caution
 from ctc.heads.statistics.discriminant import Discriminant, closeness, feature_evidence, fit_discriminant
 from ctc.heads.statistics.record import Statistics
 from ctc.heads.statistics.terms import term_sets
@@ -24,6 +25,7 @@ class Scorer:
 
     statistics: Statistics
     discriminant: Discriminant
+    answering: Answering
     thresholds: Float[Tensor, " labels"]
 
 
@@ -32,14 +34,15 @@ def scorer_of(statistics: Statistics) -> Scorer:
     return Scorer(
         statistics,
         fit_discriminant(view.moments, statistics.names, view.drawn),
+        with_caution(statistics),
         thresholds(view.blend, statistics.target, statistics.counts),
     )
 
 
 def score(scorer: Scorer, features: Features, rows: Sequence[Row]) -> tuple[Logits, Float[Tensor, " rows"]]:
     """The rows' calibrated logits and their fit, from their levelled features under the last view's prompt."""
-    known, view = scorer.statistics, scorer.statistics.views[-1]
+    known, answering = scorer.statistics, scorer.answering
     dense = feature_evidence(scorer.discriminant, features)
     words = token_scores(known.tokens, term_sets(rows)) if known.tokens else torch.zeros(len(rows), known.classes)
     evidence = known.target.evidence(dense, words, known.counts)
-    return blended(view.blend, evidence, known.target.log_prior(known.counts)), fit(view.usual, closeness(dense))
+    return blended(answering.blend, evidence, answering.bias), fit(answering.usual, closeness(dense))

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from itertools import chain
 from zlib import crc32
@@ -11,9 +12,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ctc.data.task import Row
+from ctc.heads.statistics.identifiers import without_identifiers
+
+# The field that it is in, and its letters.
+_Word = tuple[int, str]
 
 BUCKETS = 2**18
 PIECE = 4
+# Nothing is kept of a word or a term that is in fewer rows, since hashes of pieces can be chained into words.
+FEWEST_ROWS = 3
 # From here on, scripts have a character for each syllable or word, and often no spaces.
 _DENSE_SCRIPTS, _DENSE_PIECE = "\u2e80", 2
 # Of a longer text, as many characters from each end.
@@ -23,20 +30,44 @@ _WORD = re.compile(r"\w+|[^\w\s]")
 
 def term_sets(rows: Sequence[Row]) -> csr_array:
     """A matrix with a column for each bucket, in which each row has unit length and equal entries."""
+    return _matrix([_words(row) for row in rows])
+
+
+def learnable_terms(rows: Sequence[Row], terms: csr_array, known: Collection[int]) -> csr_array:
+    """The rows' `terms`, but for those that may tell of a person: of numbers, addresses and rare words.
+
+    A word is rare unless it is in `FEWEST_ROWS` of these rows, or its own bucket is among the `known`.
+    """
+    words = [_words(row, without_identifiers) for row in rows]
+    counts = Counter(chain.from_iterable(words))
+    # In a dense script what is called a word here is a whole phrase, and its pieces are the words.
+    usual = {
+        word
+        for word, count in counts.items()
+        if count >= FEWEST_ROWS or max(word[1]) >= _DENSE_SCRIPTS or _terms(*word)[0] in known
+    }
+    return csr_array(terms.multiply(_matrix([own & usual for own in words]).sign()))
+
+
+def digit_buckets(fields: int) -> list[int]:
+    """The buckets of every piece of a number, and of every word of four digits."""
+    words = [(field, f"{number:04}") for field in range(fields) for number in range(10**4)]
+    return sorted({bucket for word in words for bucket in _terms(*word)})
+
+
+def _matrix(rows: Sequence[Collection[_Word]]) -> csr_array:
     of_word = cache(_terms)
-    sets = [
-        sorted({term for field, text in enumerate(row) for word in _words(text) for term in of_word(field, word)})
-        for row in rows
-    ]
+    sets = [sorted({term for word in words for term in of_word(*word)}) for words in rows]
     sizes = np.array([*map(len, sets)], dtype=np.int64)
     values = (np.maximum(sizes, 1) ** -0.5).astype(np.float32).repeat(sizes)
     terms = np.fromiter(chain.from_iterable(sets), dtype=np.int32)
     return csr_array((values, terms, np.pad(sizes.cumsum(), (1, 0))), shape=(len(rows), BUCKETS))
 
 
-def _words(text: str) -> list[str]:
-    ends = text if len(text) <= 2 * _END else f"{text[:_END]} {text[-_END:]}"
-    return _WORD.findall(unicodedata.normalize("NFKC", ends).casefold())
+def _words(row: Row, screen: Callable[[str], str] = str) -> set[_Word]:
+    ends = (text if len(text) <= 2 * _END else f"{text[:_END]} {text[-_END:]}" for text in row)
+    plain = (screen(unicodedata.normalize("NFKC", text)).casefold() for text in ends)
+    return {(field, word) for field, text in enumerate(plain) for word in _WORD.findall(text)}
 
 
 def _terms(field: int, word: str) -> list[int]:

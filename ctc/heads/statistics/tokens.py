@@ -4,15 +4,17 @@ New rows move the weights as in recursive least squares. How stiffly the old row
 often each group had each term.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array, sparray
 from torch import Tensor
 
+from ctc.heads.statistics.mixing import Mixing
+from ctc.heads.statistics.terms import FEWEST_ROWS
 from ctc.heads.targets import Counts, Groups, Logits, Members
 
 # Terms times groups. The terms that are commonest within their groups are kept.
@@ -22,6 +24,8 @@ PENALTY = 1.0
 # A word comes with its pieces, so old rows hold its weight more stiffly than each term's own variance shows.
 STIFFNESS = 3.0
 _ITERATIONS = 20
+# A text's shares of its labels may add up to a hair under 1.
+_ENOUGH_ROWS = FEWEST_ROWS - 1e-3
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,9 @@ class Tokens:
 class Change:
     """Rows that join groups or leave them, and for each row what it asks of the weights."""
 
+    # All of the rows' terms, by which they are scored, and those that may be learned.
     terms: csr_array
+    learnable: csr_array
     joining: Groups
     leaving: Groups
     members: Members
@@ -59,7 +65,7 @@ def token_scores(tokens: Tokens, terms: csr_array) -> Logits:
 def with_terms(tokens: Tokens, change: Change, counts: Counts, balance: Counts) -> Tokens:
     """The weights once they have learned the change. `counts` are from before it, and `balance` from after."""
     held, after = _revised_vocabulary(tokens, change, counts)
-    rows, gained, lost = _columns(change.terms, held.terms), change.joining @ balance, change.leaving @ balance
+    rows, gained, lost = _columns(change.learnable, held.terms), change.joining @ balance, change.leaving @ balance
     now = _times(rows, held.weight) + held.bias
     errors = gained[:, None] * (change.members - now) - lost[:, None] * (change.former - now)
     total = (counts + (change.joining - change.leaving).sum(dim=0))[balance > 0].sum()
@@ -81,28 +87,45 @@ def with_terms(tokens: Tokens, change: Change, counts: Counts, balance: Counts) 
 
     squares = torch.cat([_times(columns.power(2), gained), gained.sum()[None]])
     step = _solved(curvature, back(errors), diagonal + (squares + means.square() @ mass)[:, None])
-    entries = held.entries + torch.tensor([float(change.terms.sum()), change.terms.nnz])
+    entries = held.entries + torch.tensor([float(change.learnable.sum()), change.learnable.nnz])
     return Tokens(held.terms, held.weight + step[:-1], held.bias + step[-1], after, entries)
 
 
-def regrouped_tokens(tokens: Tokens, sources: Sequence[Sequence[int]], classes: int) -> Tokens:
-    """As `moments.regrouped`. The first `classes` groups are labels. Terms that no label has any more are dropped."""
-    mapping = torch.zeros(tokens.occurrences.shape[1], len(sources))
-    for place, groups in enumerate(sources):
-        mapping[list(groups), place] = 1
-    occurrences, labels = tokens.occurrences @ mapping, mapping[: len(tokens.bias), :classes]
-    kept = occurrences[:, :classes].any(dim=1) | ~tokens.occurrences[:, : len(tokens.bias)].any(dim=1)
-    weight = tokens.weight[kept] @ labels
-    return Tokens(tokens.terms[kept], weight, tokens.bias @ labels, occurrences[kept], tokens.entries)
+def regrouped_tokens(tokens: Tokens, mixing: Mixing, classes: int) -> Tokens:
+    """The weights of new groups, of which the first `classes` are labels. Terms that only dropped ones had go too."""
+    old = len(tokens.bias)
+    occurrences, labels = (tokens.occurrences @ mixing).clamp(min=0), mixing[:old, :classes]
+    # Every row is in the group of all rows, so that group's score is the constant 1.
+    bias = tokens.bias @ labels + mixing[old:, :classes].sum(dim=0)
+    dropped = ~mixing[:old].any(dim=1)
+    orphaned = tokens.occurrences[:, :old][:, dropped].any(dim=1) & ~occurrences[:, :classes].any(dim=1)
+    return without_terms(Tokens(tokens.terms, tokens.weight @ labels, bias, occurrences, tokens.entries), orphaned)
+
+
+def without_terms(tokens: Tokens, unwanted: Bool[Tensor, " terms"]) -> Tokens:
+    """The weights less those of the unwanted terms, and of any that are in too few rows."""
+    kept = ~unwanted & (rows_with_terms(tokens) > _ENOUGH_ROWS)
+    return Tokens(tokens.terms[kept], tokens.weight[kept], tokens.bias, tokens.occurrences[kept], tokens.entries)
+
+
+def rows_with_terms(tokens: Tokens) -> Float[Tensor, " terms"]:
+    return tokens.occurrences[:, _disjoint_groups(tokens)].sum(dim=1)
+
+
+def _disjoint_groups(tokens: Tokens) -> slice:
+    """Groups that hold each row once: that of all rows if there is one, and else the labels."""
+    return slice(-1, None) if tokens.occurrences.shape[1] > len(tokens.bias) else slice(None)
 
 
 def _revised_vocabulary(tokens: Tokens, change: Change, counts: Counts) -> tuple[Tokens, Float[Tensor, "terms groups"]]:
     """The weights as they stand, for the terms that will be kept, and those terms' occurrences after the change."""
-    terms = torch.from_numpy(np.union1d(tokens.terms.numpy(), change.terms.indices).astype(np.int32))
+    terms = torch.from_numpy(np.union1d(tokens.terms.numpy(), change.learnable.indices).astype(np.int32))
     places, signs = torch.searchsorted(terms, tokens.terms), change.joining - change.leaving
-    present = _columns(change.terms, terms).sign()
+    present, apart = _columns(change.learnable, terms).sign(), _disjoint_groups(tokens)
+    rows = _times(present.T, signs[:, apart].sum(dim=1)).index_add(0, places, tokens.occurrences[:, apart].sum(dim=1))
     rarity = (counts + signs.sum(dim=0)).clamp(min=1).rsqrt()
     standing = _times(present.T, signs @ rarity).index_add(0, places, tokens.occurrences @ rarity)
+    standing *= rows > _ENOUGH_ROWS
     most = min(MOST_TERMS, MOST_WEIGHTS // len(counts), int((standing > 1e-4).sum()))
     kept = standing.argsort(descending=True, stable=True)[:most].sort().values
     old = torch.full((len(terms),), -1).index_put((places,), torch.arange(len(places)))[kept]

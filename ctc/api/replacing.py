@@ -1,0 +1,126 @@
+"""`learn` with `replace`: a task learned afresh, as it was set up, and judged by the one that it replaces."""
+
+import re
+from dataclasses import replace
+from time import perf_counter
+
+from ctc.api.adding import checked, learned, names_only, task_name
+from ctc.api.opening import Opened
+from ctc.api.reports import Proposal, Verdict, with_score
+from ctc.api.request import Request
+from ctc.api.verdict import is_suspect, quoted, tested, verdict_by_answers, verdict_on, with_fall, with_harm
+from ctc.core.seeds import numpy_stream
+from ctc.core.units import rows
+from ctc.data.labels import remembering, with_labels
+from ctc.data.sources import as_examples, companion, drawn, read_for, task_of
+from ctc.data.splits import stratified
+from ctc.data.tables.labelled import LabelledTable
+from ctc.data.tables.labels import label_key
+from ctc.data.tables.table import text_columns
+from ctc.data.task import Examples, Splits, Task, identity, joined, select
+from ctc.events import ignore
+from ctc.heads.statistics.record import Statistics, has_statistics, statistics_of
+from ctc.heads.statistics.vetting import MOST_ROWS
+from ctc.heads.targets import target_of
+from ctc.model.learning import without_task
+from ctc.model.model import Model
+from ctc.model.options import sizes
+from ctc.model.plan import Plan, resolve
+from ctc.model.updating import news_for
+from ctc.state import LearnedTask, damaged, place_of
+
+
+def replace_in(target: Opened, request: Request) -> Proposal:
+    name, notify = task_name(request), request.notify
+    index, others = place_of(target.state, name), without_task(target.settings, target.state, name)
+    old = target.state.tasks[index]
+    known = statistics_of(old.tensors, target_of(old.task)) if has_statistics(old.tensors) else None
+    plan = _as_before(resolve(target.settings, target.checkpoints), old, known, request)
+    splits, table, test = _read(old.task, plan, target, request)
+    before = target.load(checked(plan, target, splits, len(others.tasks), request), others)
+    proposal = learned(before, splits, request)
+
+    both, verdict, earlier = with_labels(old.task, splits.task.labels), Verdict("usual"), None
+    if not damaged(target.state) and len(old.task.fields) == len(splits.task.fields):
+        former = replace(before, state=target.state)
+        if table and splits.task.multi_label == old.task.multi_label:
+            verdict = _verdict(former, index, both, table, request)
+        earlier = tested(former, index, both, test, ignore)
+    later = tested(proposal.model, len(others.tasks), _spelt_as(both, splits.task), test, notify)
+    verdict = with_fall(
+        _with_losses(verdict, old.task, known, splits), earlier, later, both.labels[len(old.task.labels) :]
+    )
+    report = replace(
+        proposal.report,
+        test=later.evaluation if later else None,
+        test_before=earlier.evaluation if earlier else None,
+        seconds=perf_counter() - request.started,
+        verdict=verdict,
+    )
+    return replace(proposal, model=with_score(proposal.model, report), report=report)
+
+
+def _as_before(plan: Plan, old: LearnedTask, known: Statistics | None, request: Request) -> Plan:
+    """The plan with the old task's settings, but for those that this request gives."""
+    kept = {"max_length": old.max_length, "pieces": old.task.pieces}
+    if known:
+        kept |= {"updatable": True, "token_weights": known.tokens is not None}
+    return replace(plan, **{name: value for name, value in kept.items() if name not in request.settings})  # type: ignore[arg-type]
+
+
+def _read(old: Task, plan: Plan, target: Opened, request: Request) -> tuple[Splits, LabelledTable | None, Examples]:
+    """The new task's splits, the table that they are from, and the test rows under the labels of both tasks."""
+    parts, reading, notify, table = request.parts, request.reading, request.notify, None
+    fields, several = tuple(text_columns(reading)) or old.fields, old.multi_label
+    like = replace(with_labels(old, request.labels), fields=fields, templates=(), label_words=())
+    like = replace(like, multi_label=several if reading.multi_label is None else reading.multi_label)
+    if parts.train is None:
+        task = names_only(replace(like, labels=()), request).task
+    else:
+        table = read_for(like, parts.train, reading, notify)
+        task = remembering(task_of(old.name, table, None, request.labels), like.former_labels)
+    own = _templates_for(old, task.fields) if plan.task_known else ()
+    task = replace(task, templates=own if request.template is None else (request.template,))
+    both = replace(task, labels=with_labels(old, task.labels).labels)
+    test = companion(parts.test, "test", both, reading, notify)
+    if not table:
+        return Splits(task, Examples(), Examples(), Examples()), table, test
+    validation = companion(parts.validation, "validation", task, reading, notify)
+    splits = drawn(task, table, validation, test, sizes(target.settings), seed=target.settings.seed, notify=notify)
+    return replace(splits, test=Examples()), table, test
+
+
+def _templates_for(old: Task, fields: tuple[str, ...]) -> tuple[str, ...]:
+    """The old task's templates, for columns that may have other names. A benchmark's are for its labels alone."""
+    if old.label_words or len(fields) != len(old.fields):
+        return ()
+    renamed = fields if {*fields} != {*old.fields} else old.fields
+    names = {f"{{{then}}}": f"{{{now}}}" for then, now in zip(old.fields, renamed, strict=True)}
+    slots = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+    return tuple(slots.sub(lambda slot: names[slot[0]], template) for template in old.templates)
+
+
+def _spelt_as(both: Task, new: Task) -> Task:
+    spelling = {label_key(label): label for label in new.labels}
+    return replace(both, labels=tuple(spelling.get(label_key(label), label) for label in both.labels))
+
+
+def _verdict(former: Model, index: int, both: Task, table: LabelledTable, request: Request) -> Verdict:
+    examples = as_examples(table, both.labels)
+    sample = select(examples, stratified(examples.labels, MOST_ROWS, stream=numpy_stream(0, both.name, "verdict")))
+    if not former.scorer(index):
+        return verdict_by_answers(former, index, both, sample, request.notify)
+    news = news_for(former, index, both, sample, request.notify)
+    return verdict_on(former, index, both, news, suspect=is_suspect(table, both, request))[0]
+
+
+def _with_losses(verdict: Verdict, old: Task, known: Statistics | None, splits: Splits) -> Verdict:
+    kept = {*map(label_key, splits.task.labels)}
+    if lost := [label for label in old.labels if label_key(label) not in kept]:
+        advice = "To add to the task, use --update. To be rid of a label, use ctc relabel --drop."
+        verdict = with_harm(verdict, f"The task would lose {quoted(lost)}. {advice}")
+    taken = len({*map(identity, joined(splits.train, splits.validation).rows)})
+    if known and 2 * taken < known.rows:
+        advice = "To add to the task, use --update."
+        verdict = with_harm(verdict, f"The task has {rows(known.rows)}, and would keep only these {taken:,}. {advice}")
+    return verdict

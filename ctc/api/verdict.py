@@ -1,0 +1,153 @@
+"""Judge a change to a task before it is saved: by the model as it was, by the classes left, and by the test rows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+
+import torch
+from scipy.stats import binom
+
+from ctc.api.evaluate import Evaluation, Labelling, compare, named, notice_one_label
+from ctc.api.reports import Verdict, VerdictKind, Witness
+from ctc.api.request import Request
+from ctc.core.escaping import shell_word, shorten
+from ctc.data.tables.labelled import LabelledTable
+from ctc.data.task import Examples, Row, Task, label_sets
+from ctc.events import Listener
+from ctc.heads.statistics.texts import Texts
+from ctc.heads.statistics.vetting import Vetted, vet, vet_labels
+from ctc.heads.targets import Members, members_of, target_of
+from ctc.model.inference import given_labels, task_logits
+from ctc.model.model import Model
+from ctc.model.updating import News
+
+_SHOWN = 5
+# A fall is clear if chance would give it this seldom, and it is of this many points,
+_CHANCE, _POINTS = 0.02, 2.0
+# or of this many where the test rows lack the new labels, and so can show only what those cost.
+_POINTS_BESIDE_NEW_LABELS = 5.0
+
+_HARMS = {
+    "noise": "Its labels have little to do with its texts. Check --label, and that no column was sorted or shifted.",
+    "swapped": "Its labels seem to have changed places. Check how they were coded. To swap two, use ctc relabel.",
+    "renamed": (
+        "It gives the task's own kinds of text new labels, which would compete with the old ones. Check --label. If "
+        "the labels have new names, use ctc relabel --rename first. If it asks another question, learn it as a task "
+        "of its own."
+    ),
+    "erased": "It would put new labels in place of all that its texts have. Give each text its old labels too.",
+    "foreign": "Its texts are unlike the task's. Check the file and --name, or learn it as a task of its own.",
+}
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A model's answers for the test rows."""
+
+    rows: Sequence[Row]
+    truth: Labelling
+    predicted: Labelling
+    evaluation: Evaluation
+
+
+def tested(model: Model, index: int, task: Task, test: Examples, notify: Listener) -> Tested | None:
+    """None if there are no rows. Their labels are those of `task`, which may have more than the model's."""
+    if not test:
+        return None
+    own, truth = model.state.tasks[index].task, named(task, label_sets(test))
+    given = given_labels(model, index, task_logits(model, index, test.rows, notify))
+    notice_one_label(own, [*map(frozenset, truth)], given, notify)
+    return Tested(test.rows, truth, named(own, given), compare(own, test.rows, truth, named(own, given)))
+
+
+def is_suspect(table: LabelledTable, task: Task, request: Request) -> bool:
+    """Whether a file has none of the task's columns, and the user has not said that it is for this task."""
+    own = {*task.fields, task.label_column}.intersection((*table.text_columns, table.label_column))
+    return isinstance(request.parts.train, str | PathLike) and request.name is None and not own
+
+
+def verdict_on(model: Model, index: int, task: Task, news: News, *, suspect: bool) -> tuple[Verdict, Vetted | None]:
+    """What task `index` makes of texts under the labels of `task`. With no texts, there is nothing to vet."""
+    texts, scorer = news.texts, model.scorer(index)
+    if not (texts.rows and scorer):
+        return Verdict("usual"), None
+    vetted = vet(scorer, texts, news.features, given=news.given, suspect=suspect)
+    mends = vetted.mistakes or 2 * int(texts.known.sum()) > len(texts.rows)
+    return _verdict(model, index, task, texts.rows, texts.members, vetted, "corrections" if mends else "usual"), vetted
+
+
+def verdict_by_answers(model: Model, index: int, task: Task, examples: Examples, notify: Listener) -> Verdict:
+    """The same for a task without class statistics, which can judge only its own labels."""
+    members, logits = members_of(examples, len(task.labels)), task_logits(model, index, examples.rows, notify)
+    vetted = vet_labels(target_of(task), logits.cpu().float(), members[:, : logits.shape[1]])
+    return _verdict(model, index, task, examples.rows, members, vetted, "usual")
+
+
+def _verdict(
+    model: Model, index: int, task: Task, rows: Sequence[Row], members: Members, vetted: Vetted, otherwise: VerdictKind
+) -> Verdict:
+    if not vetted.harm:
+        return Verdict(otherwise)
+    shown = vetted.shown[:_SHOWN]
+    answers = named(task, given_labels(model, index, vetted.logits[shown]))
+    witnesses = _witnesses([rows[row] for row in shown.tolist()], _labelling(task, members[shown]), answers)
+    return Verdict("foreign" if vetted.harm == "foreign" else "misfit", (_HARMS[vetted.harm],), witnesses)
+
+
+def with_harm(verdict: Verdict, harm: str, rows: tuple[Witness, ...] = ()) -> Verdict:
+    """The verdict with one more harm. It shows the rows of the first that has any."""
+    return replace(verdict, harms=(*verdict.harms, harm), rows=verdict.rows or rows)
+
+
+def with_emptied(verdict: Verdict, task: Task, texts: Texts, left: Sequence[float]) -> Verdict:
+    """The verdict, with a harm if the texts take a label's last rows. `left` has the rows that each would keep."""
+    emptied = [label for label in range(len(task.labels)) if left[label] < 1e-3 and texts.former[:, label].any()]
+    if not emptied:
+        return verdict
+    leaving = texts.former[:, emptied].any(dim=1).nonzero()[:_SHOWN, 0]
+    now, then = (_labelling(task, each[leaving]) for each in (texts.members, texts.former))
+    first, moved = task.labels[emptied[0]], texts.members[texts.former[:, emptied[0]] > 0].sum(dim=0)
+    change = ("--rename", f"{first}={task.labels[int(moved.argmax())]}") if moved.any() else ("--drop", first)
+    advice = f"If that is meant, use: ctc relabel MODEL {shell_word(task.name)} {change[0]} {shell_word(change[1])}"
+    harm = f"It would leave no row of {quoted(task.labels[label] for label in emptied)}. {advice}"
+    return with_harm(verdict, harm, _witnesses([texts.rows[row] for row in leaving.tolist()], now, then))
+
+
+def with_fall(verdict: Verdict, before: Tested | None, after: Tested | None, added: Iterable[str]) -> Verdict:
+    """The verdict, with a harm if the test rows fare clearly worse, by a sign test. `added` are the new labels."""
+    if not (before and after):
+        return verdict
+    changes = _credit(after) - _credit(before)
+    worse, better = int((changes < 0).sum()), int((changes > 0).sum())
+    untested = {*added}.difference(*after.truth)
+    large = -100 * float(changes.mean()) >= (_POINTS_BESIDE_NEW_LABELS if untested else _POINTS)
+    if not large or binom.cdf(better, worse + better, 0.5) > _CHANCE:
+        return verdict
+    old, new = (
+        each.accuracy if each.micro_f1 is None else each.micro_f1 for each in (before.evaluation, after.evaluation)
+    )
+    harm = f"It lowers the test score from {old:.1f} to {new:.1f}: {worse:,} rows get worse, and {better:,} better."
+    shown = changes.argsort(stable=True)[: min(worse, _SHOWN)].tolist()
+    columns = ([column[row] for row in shown] for column in (after.truth, after.predicted))
+    return with_harm(verdict, harm, _witnesses([after.rows[row] for row in shown], *columns))
+
+
+def quoted(labels: Iterable[str]) -> str:
+    return shorten(", ".join(f"'{label}'" for label in labels), 300)
+
+
+def _credit(answers: Tested) -> torch.Tensor:
+    """Each row's F1, which is 0 or 1 where it has one label."""
+    pairs = zip(map(set, answers.truth), map(set, answers.predicted), strict=True)
+    return torch.tensor(
+        [2 * len(true & given) / (len(true) + len(given)) if true or given else 1.0 for true, given in pairs]
+    )
+
+
+def _labelling(task: Task, members: Members) -> Labelling:
+    return named(task, [own.nonzero()[:, 0].tolist() for own in members])
+
+
+def _witnesses(rows: Sequence[Row], labels: Labelling, predicted: Labelling) -> tuple[Witness, ...]:
+    columns = zip(rows, labels, predicted, strict=True)
+    return tuple(Witness(shorten(" | ".join(row), 200), tuple(own), tuple(given)) for row, own, given in columns)
