@@ -1,13 +1,9 @@
 """What reading in pieces gives on whole imdb reviews: `python -m benchmarks.long_texts`."""
 
-import os
-from pathlib import Path
 from statistics import fmean
 
-import pyarrow.parquet
-
 import ctc
-from benchmarks.user_data import a_class, print_row
+from benchmarks.user_data import a_class, print_row, sample_of
 
 SEEDS, SHOTS = (0, 1, 2), 250
 # Tokens a piece, and pieces.
@@ -15,8 +11,7 @@ READINGS = ((128, 1), (128, 4), (256, 1), (256, 4))
 
 
 def reviews(part):
-    rows = pyarrow.parquet.read_table(Path(os.environ["CTC_DATA_DIR"], "benchmark", "imdb", f"{part}.parquet"))
-    return [(row["text"], ("negative", "positive")[row["label"]]) for row in rows.to_pylist()]
+    return sample_of("imdb", ("negative", "positive"), part)
 
 
 def main():

@@ -5,6 +5,8 @@ import random
 from collections import Counter
 from pathlib import Path
 
+import pyarrow.parquet
+
 import ctc
 from ctc.data.tables.labelled import read_labelled
 from ctc.events import ignore
@@ -23,6 +25,12 @@ def banking77():
 
 def clinc150():
     return read("clinc150/data_full.json", sheet="train"), read("clinc150/data_full.json", sheet="test")
+
+
+def sample_of(task, labels, part):
+    """A part of one of the paper's tasks, whose texts are in its first column."""
+    rows = pyarrow.parquet.read_table(Path(os.environ["CTC_DATA_DIR"], "benchmark", task, f"{part}.parquet"))
+    return [(next(iter(row.values())), labels[row["label"]]) for row in rows.to_pylist()]
 
 
 def shuffled(rows, seed):
