@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ctc.core.escaping import shorten
+from ctc.data.tables.written import PREDICTED_LABEL, PREDICTED_TASK, joined_labels
 from ctc.errors import CtcError
 from ctc_cli import flags
 from ctc_cli.flags import option
@@ -70,7 +71,9 @@ def predict(
         )
         stream_utf8()
         if as_json:
-            _write_json(rows, numbered=len(task or ()) > 1 or task == ["all"])
+            from ctc.model.answering import has_twins
+
+            _write_json(rows, numbered=len(task) > 1 or task == ["all"] if task else has_twins(loaded))
         elif as_csv:
             _write_csv(rows, routed=not task)
         else:
@@ -86,9 +89,10 @@ def _write_json(predictions: Iterable["Prediction"], *, numbered: bool) -> None:
 
 
 def _verdict(each: "Prediction", digits: int) -> tuple[str, str]:
-    """The labels and their probabilities, with a bar between several."""
+    """The labels and their probabilities, each as one cell."""
     labels = (each.label,) if each.labels is None else each.labels
-    return "|".join(labels), "|".join(f"{each.probabilities[label]:.{digits}f}" for label in labels)
+    cell = each.label if each.labels is None else joined_labels(labels, each.probabilities)
+    return cell, "|".join(f"{each.probabilities[label]:.{digits}f}" for label in labels)
 
 
 def _fit(each: "Prediction", *, routed: bool) -> dict[str, str]:
@@ -100,10 +104,12 @@ def _fit(each: "Prediction", *, routed: bool) -> dict[str, str]:
 
 
 def _write_csv(predictions: Iterable["Prediction"], *, routed: bool) -> None:
+    from ctc.model.answering import marks
+
     for number, each in enumerate(predictions):
         label, probability = ("", "") if each.empty else _verdict(each, 4)
-        added = {"predicted_task": each.task, "predicted_label": label, "probability": probability}
-        added |= _fit(each, routed=routed)
+        added = {PREDICTED_TASK: each.task, PREDICTED_LABEL: label, "probability": probability}
+        added |= _fit(each, routed=routed) | {"note": " ".join(marks(each))}
         if not number:
             write_csv_row([*each.row, *(unused(name, each.row) for name in added)])
         write_csv_row([*each.row.values(), *added.values()])
@@ -111,6 +117,8 @@ def _write_csv(predictions: Iterable["Prediction"], *, routed: bool) -> None:
 
 def _write_table(predictions: Iterable["Prediction"], tasks: Sequence["Task"], *, routed: bool) -> None:
     """Widths come from the model, not from the rows, which are never all in memory."""
+    from ctc.model.answering import marks
+
     widths = (
         {
             "task": max(len(task.name) for task in tasks),
@@ -121,7 +129,8 @@ def _write_table(predictions: Iterable["Prediction"], tasks: Sequence["Task"], *
     )
     for number, each in enumerate(predictions):
         cells = {"task": each.task, **dict(zip(("label", "probability"), _verdict(each, 3), strict=True))}
-        cells |= _fit(each, routed=routed) | {"text": shorten(" | ".join(each.texts), 60)}
+        notes = "".join(f"({mark}) " for mark in marks(each))
+        cells |= _fit(each, routed=routed) | {"text": notes + shorten(" | ".join(each.texts), 60)}
         cells |= {"label": "(empty)", "probability": ""} if each.empty else {}
         heading = [name.replace("_", " ").capitalize() for name in cells]
         for line in ([] if number else [heading]) + [[*cells.values()]]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ctc.core.escaping import shorten
+from ctc.data.tables.written import REVIEWED
 from ctc.errors import CtcError
 from ctc_cli import flags
 from ctc_cli.flags import option
@@ -80,7 +81,7 @@ def _write_csv(suggestions: Sequence["Suggestion"], task: "Task") -> None:
     one_column = task.label_column and not task.label_column.isdecimal() and ", " not in task.label_column
     own = task.label_column if one_column else "label"
     columns = [*texts, unused(own, texts)]
-    write_csv_row([*columns, *(unused(name, columns) for name in ("suggested", "doubt", "index"))])
+    write_csv_row([*columns, *(unused(name, columns) for name in REVIEWED)])
     for each in suggestions:
         write_csv_row([*each.texts, cell(each.given), cell(each.suggested), f"{each.doubt:.4f}", str(each.index)])
 

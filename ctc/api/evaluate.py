@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -12,8 +12,7 @@ from torch import Tensor
 
 from ctc.core.extras import require_extra
 from ctc.core.metrics import accuracy, accuracy_interval, micro_f1
-from ctc.data.sources import as_examples
-from ctc.data.tables.labelled import read_labelled
+from ctc.data.sources import as_examples, read_for
 from ctc.data.tables.labels import in_order
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading
@@ -67,12 +66,15 @@ class Evaluation:
     accuracy_interval: tuple[float, float] | None = None
     # Only for a multi-label task.
     micro_f1: float | None = None
+    # Rows of the table that are not among `rows`, as they are malformed, or have no text, no label or a dropped one.
+    skipped: int = 0
 
     def __repr__(self) -> str:
+        skipped = f"; {self.skipped:,} skipped" if self.skipped else ""
         if self.micro_f1 is not None:
-            return f"Micro-F1 {self.micro_f1:.1f} and macro-F1 {self.macro_f1:.1f} on {self.rows:,} rows"
+            return f"Micro-F1 {self.micro_f1:.1f} and macro-F1 {self.macro_f1:.1f} on {self.rows:,} rows{skipped}"
         scores = f"Accuracy {self.accuracy:.1f} and macro-F1 {self.macro_f1:.1f}"
-        return f"{scores} on {self.rows:,} rows (majority baseline {self.majority:.1f})"
+        return f"{scores} on {self.rows:,} rows (majority baseline {self.majority:.1f}){skipped}"
 
     def save_plot(self, file: str | PathLike[str]) -> None:
         """Draw the confusion matrix, as PNG, SVG or PDF by the file's suffix. It needs the `plots` extra."""
@@ -163,9 +165,10 @@ def evaluate(
     model = as_model(model, on_event)
     index = find_task(model.state, task)
     known = model.state.tasks[index].task
-    table = read_labelled(data, reading, on_event, like=known)
+    table = read_for(known, data, reading, on_event)
     truth = [
         [known.labels[number] if number >= 0 else label for number, label in zip(numbers, labels, strict=True)]
         for numbers, labels in zip(label_sets(as_examples(table, known.labels)), table.label_sets, strict=True)
     ]
-    return judge(model, index, table.rows, truth, task_logits(model, index, table.rows, on_event), on_event)
+    scored = judge(model, index, table.rows, truth, task_logits(model, index, table.rows, on_event), on_event)
+    return replace(scored, skipped=len(table.skipped))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ctc.data.legibility import find_tokenizer, notice_illegible
-from ctc.data.tables.labelled import Skipped, read_labelled
+from ctc.data.tables.labelled import Skipped, malformed, survey_labelled
 from ctc.data.tables.labels import in_order
 from ctc.data.tables.opening import Source
 from ctc.data.tables.table import AS_FOUND, Reading
@@ -42,7 +42,9 @@ def inspect(
 
     It gives the warnings of `learn` too, among them whether `backbone`, by default that of `learn`, can read the texts.
     """
-    table = read_labelled(data, reading, on_event)
+    table = survey_labelled(data, reading, on_event)
+    if problem := malformed(table):
+        on_event(Notice(f"{problem} Until then, learn refuses it.", warning=True))
     backbone = backbone or DEFAULT_BACKBONE
     if tokenizer := find_tokenizer(backbone):
         notice_illegible(table.name, table.rows, backbone, tokenizer, on_event)

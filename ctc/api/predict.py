@@ -1,5 +1,6 @@
 """Labels for a stream of rows, in order and in constant memory."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -7,14 +8,17 @@ from itertools import chain, islice
 from os import PathLike
 
 from ctc.core.escaping import printable, shorten
-from ctc.data.tables.columns import choose_text, find_column, profile, require_column
-from ctc.data.tables.labelled import named_texts
+from ctc.data.tables.choosing import even_sample, named_texts
+from ctc.data.tables.columns import choose_text, find_column, profile, repeats, require_column
+from ctc.data.tables.known import holders, known_labels
+from ctc.data.tables.labels import label_key
 from ctc.data.tables.opening import Source, open_table, require_file
 from ctc.data.tables.table import AS_FOUND, SAMPLE_ROWS, Line, Reading, Table, filled
+from ctc.data.tables.written import added_columns
 from ctc.data.task import Row
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, warn
-from ctc.model.answering import Answer, Question, answer
+from ctc.model.answering import Answer, Question, answers_to, marks
 from ctc.model.model import Model
 from ctc.state import find_task, find_tasks, task_names
 from ctc.store.folder import as_model
@@ -22,6 +26,7 @@ from ctc.store.folder import as_model
 # Rows held at once: enough to sort into batches of like length.
 _CHUNK_ROWS = 512
 _CHUNK_CHARACTERS = 4_000_000
+_MARKED = {"empty": "have no text", "cut": "lose their middle", "unreadable": "cannot be read by the backbone"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +45,8 @@ class Prediction(Answer):
         text = shorten(" | ".join(self.texts), 60)
         labels = (self.label,) if self.labels is None else self.labels
         given = ", ".join(f"{label} ({self.probabilities[label]:.0%})" for label in labels) or "no label"
-        return printable(f"<{self.task}: {given}{', flagged,' if self.flagged else ''} for {text!r}>")
+        notes = "".join(f", {note}" for note in ["flagged"] * bool(self.flagged) + marks(self))
+        return printable(f"<{self.task}: {given}{notes}{',' * bool(notes)} for {text!r}>")
 
 
 def predict(
@@ -56,7 +62,8 @@ def predict(
     """One prediction for each row of `data` and each task asked for, as the rows are read.
 
     `task` is a name, several, or "all". `task_column` names a task for each row, and a column called
-    `task` does so unasked. Otherwise ctc picks each row's task. A string is a path: put texts in a list.
+    `task` does so unasked. Otherwise ctc picks each row's task, and where it cannot tell that from others, each of
+    them answers: match predictions to rows by their `index`. A string is a path: put texts in a list.
     `flag_below` marks texts that are out of scope. It is about the share of a task's own texts that it marks too.
     """
     if flag_below is not None and not 0 <= flag_below <= 1:
@@ -67,9 +74,11 @@ def predict(
     usual = find_tasks(model.state, task)
     known = model.state.tasks if None in usual else [model.state.tasks[index] for index in usual if index is not None]
     expected = [task_column or "task", *(field for each in known for field in each.task.fields)]
-    with open_table(data, reading, on_event, expected=expected, labelled=False) as table:
+    labels = [label for each in known for label in known_labels(each.task)]
+    with open_table(data, reading, on_event, expected=expected, labels=labels, labelled=False) as table:
         lines = (line for line in table.lines if line.cells)
-        sample, done, blank = next(_chunks(lines, SAMPLE_ROWS), []), 0, 0
+        sample, done, marked = next(_chunks(lines, SAMPLE_ROWS), []), 0, Counter[str]()
+        tell = cache(lambda text: on_event(Notice(text, warning=True)))
         column = (
             _task_column(model, table, sample, task_column, on_event) if sample and (task_column or not task) else None
         )
@@ -80,20 +89,32 @@ def predict(
                 for index, line in enumerate(chunk, start=done)
                 for each in _tasks_of(model, table, line, column) or usual
             ]
-            answers = answer(model, [replace(question, flag_below=flag_below) for _, question, _ in asked])
-            for (index, question, row), given in zip(asked, answers, strict=True):
-                yield Prediction(**vars(given), index=index, texts=question.texts, row=row)
+            answers = answers_to(model, [replace(question, flag_below=flag_below) for _, question, _ in asked])
+            noted = set[tuple[int, str]]()
+            for (index, question, row), own in zip(asked, answers, strict=True):
+                if len(own) > 1:
+                    tell(_twins_notice([each.task for each in own]))
+                for given in own:
+                    prediction = Prediction(**vars(given), index=index, texts=question.texts, row=row)
+                    noted.update((index, mark) for mark in marks(given) + ["empty"] * prediction.empty)
+                    yield prediction
             done += len(chunk)
-            blank += len({index for index, question, _ in asked if not filled(question.texts)})
-    if blank:
-        on_event(
-            Notice(f"{table.name}: {blank:,} of {done:,} rows have no text, and are marked as empty.", warning=True)
-        )
+            marked.update(mark for _, mark in noted)
+    for mark, count in sorted(marked.items()):
+        text = f"{table.name}: {count:,} of {done:,} rows {_MARKED[mark]}, and are marked as {mark}."
+        on_event(Notice(text, warning=mark != "cut"))
+
+
+def _twins_notice(names: Sequence[str]) -> str:
+    tasks = " and ".join(f"'{name}'" for name in names)
+    return f"ctc cannot tell the texts of {tasks} apart, so each of them answers. For one answer a row, pass --task."
 
 
 def read_texts(model: Model, task: int, data: Source, reading: Reading, notify: Listener) -> list[tuple[int, Row]]:
     """Each row's index and its texts for the task, as `predict` finds them."""
-    with open_table(data, reading, notify, expected=model.state.tasks[task].task.fields, labelled=False) as table:
+    known = model.state.tasks[task].task
+    labels = known_labels(known)
+    with open_table(data, reading, notify, expected=known.fields, labels=labels, labelled=False) as table:
         lines = [line for line in table.lines if line.cells]
     columns = _text_columns(model, table, lines[:SAMPLE_ROWS], reading, None, notify, task) if lines else []
     return [(index, _question(table, line, task, columns, notify)[0].texts) for index, line in enumerate(lines)]
@@ -151,9 +172,8 @@ def _text_columns(
     fields = max(present, key=len, default=()) if task is None else model.state.tasks[task].task.fields
     found = named_texts(table, reading, fields)
     if not found:
-        others = [index for index in range(len(table.columns)) if index != skip]
-        columns = [column for column in profile(table, sample) if column.index != skip]
-        found = others if len(others) == 1 else [choose_text(table, columns)]
+        tasks = model.state.tasks if task is None else [model.state.tasks[task]]
+        found = [_only_text(table, sample, skip, [label for each in tasks for label in known_labels(each.task)])]
     if len(table.columns) == 1 and "no header" in table.notes and not table.name.endswith((".txt", "the input")):
         notify(Notice(f"{table.name}: the first row is read as a text. If it names the column, pass --header."))
     marks = {"commas", "semicolons", "bars"} & {*table.notes}
@@ -165,6 +185,18 @@ def _text_columns(
         who = table.name if task is None else model.state.tasks[task].task.name
         notify(Notice(f"{who}: text in {' and '.join(repr(table.columns[index]) for index in found)}."))
     return found
+
+
+def _only_text(table: Table, sample: Sequence[Line], skip: int | None, labels: Sequence[str]) -> int:
+    """The text column, which is neither `skip`, nor one that ctc added, nor one of labels, however long those are."""
+    others = sorted({*range(len(table.columns))} - {skip, *added_columns(table.columns)})
+    if len(others) == 1:
+        return others[0]
+    columns = [column for column in profile(table, sample) if column.index in others]
+    if table.tuples and len(others) == 2 and any(c.index == 0 and c.prose > 0.5 and not repeats(c) for c in columns):
+        return 0
+    shares = holders(columns, even_sample(table, sample), {*map(label_key, labels)})
+    return choose_text(table, [column for column in columns if shares.get(column, 0) < 1] or columns)
 
 
 def _may_be_prose(table: Table, sample: Sequence[Line]) -> bool:
@@ -184,5 +216,5 @@ def _question(
             )
         )
         last = max(columns)
-        cells[last : last + spare + 1] = [",".join(cells[last : last + spare + 1])]
+        cells[last : last + spare + 1] = [table.delimiter.join(cells[last : last + spare + 1])]
     return Question(task, tuple(cells[index] for index in columns)), dict(zip(table.columns, cells, strict=True))

@@ -14,12 +14,14 @@ from torch import Tensor
 from ctc.api.predict import read_texts
 from ctc.core.escaping import printable, shorten
 from ctc.data.labels import with_labels
-from ctc.data.sources import as_examples
-from ctc.data.tables.labelled import read_labelled
+from ctc.data.sources import as_examples, read_for
+from ctc.data.tables.choosing import by_order, even_sample
+from ctc.data.tables.columns import find_column, profile
+from ctc.data.tables.known import holders, known_labels, label_keys
 from ctc.data.tables.labels import label_key
-from ctc.data.tables.names import LABEL_NAMES
 from ctc.data.tables.opening import Source, open_table
 from ctc.data.tables.table import AS_FOUND, Reading, filled
+from ctc.data.tables.written import added_columns
 from ctc.data.task import Row, Task
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, ignore, warn
@@ -76,26 +78,21 @@ def _rereadable(data: Source) -> Callable[[], Source]:
 
 
 def _has_labels(data: Source, task: Task, reading: Reading) -> bool:
-    """Whether the user names a label column, or the table has one with the task's labels in it."""
+    """Whether the user names a label column, gives pairs, or gives a table with the task's labels or their column."""
     if reading.label is not None:
         return True
-    with open_table(data, reading, ignore, expected=(*task.fields, task.label_column), labelled=False) as table:
-        lines = [line.cells for line in table.lines if len(line.cells) == len(table.columns)]
-    own = {*map(label_key, task.labels)}
-    names = {*map(label_key, (*LABEL_NAMES, *table.label_columns, task.label_column))}
-
-    def holds_labels(column: int, name: str) -> bool:
-        cells = [label_key(cell) for line in lines if (cell := line[column].strip())]
-        if not cells or name.startswith(("suggested", "predicted", "index")):
-            return False
-        if name in own and not name.isdecimal():
-            return True
-        if name in names and not name.isdecimal():
-            return any(label in cell for cell in {*cells} for label in own)
-        return 2 * sum(cell in own for cell in cells) > len(cells)
-
-    columns = enumerate(map(label_key, table.columns))
-    return len(table.columns) > len(task.fields) and any(holds_labels(*each) for each in columns)
+    expected, keys = (*task.fields, task.label_column), label_keys(task)
+    with open_table(data, reading, ignore, expected=expected, labels=known_labels(task), labelled=False) as table:
+        lines = even_sample(table, [*table.lines])
+    taken = {*added_columns(table.columns), *(find_column(table, f) for f in task.fields if not f.isdecimal())}
+    columns = [column for column in profile(table, lines) if column.index not in taken]
+    if len(table.columns) <= len(task.fields):
+        return False
+    if by_order(table, reading, task):
+        return any(column.index == len(task.fields) for column in columns)
+    usual = None if task.label_column.isdecimal() else find_column(table, task.label_column)
+    named = (column for column in columns if not column.name.isdecimal())
+    return any(c.index == usual or label_key(c.name) in keys for c in named) or bool(holders(columns, lines, keys))
 
 
 def _is_annotated(data: Source, reading: Reading) -> bool:
@@ -108,7 +105,7 @@ def _is_annotated(data: Source, reading: Reading) -> bool:
 
 
 def _doubtful(model: Model, index: int, data: Source, reading: Reading, notify: Listener) -> list[Suggestion]:
-    table = read_labelled(data, reading, notify, like=model.state.tasks[index].task)
+    table = read_for(model.state.tasks[index].task, data, reading, notify)
     task = with_labels(model.state.tasks[index].task, table.labels)
     examples, target = as_examples(table, task.labels), target_of(task)
     logits, thresholds = unseen_logits(model, index, task, examples, notify)

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from tokenizers import Tokenizer
 
 from ctc.data.task import Row
+from ctc.data.templates import tokenize
 from ctc.events import Listener, Notice
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -19,6 +22,50 @@ MOST_UNKNOWN = 0.25
 _MANY_LANGUAGES = 100_000
 _SAMPLE, _LENGTH = 500, 1000
 _WORD = re.compile(r"[^\W\d_]+")
+
+
+@dataclass(frozen=True)
+class Legibility:
+    """How one text is judged. An export carries this, so that it judges alike."""
+
+    # The token for what the vocabulary lacks, if it has one.
+    unknown: int | None
+    # Whether the vocabulary is made for many languages, so that only unknown tokens count.
+    many_languages: bool
+    # A text is judged by the words among its first characters. An ideograph is a word, and vowel signs end none.
+    characters: int = 400
+    word: str = r"[\u3400-\u9fff]|(?:[^\W\d_\u3400-\u9fff][\u0900-\u0eff]*)+"
+    # The share of its words that may be unknown.
+    most_unknown: float = 0.3
+    # It may have this many pieces for each word, for the root of their number, and besides: a few words say little.
+    most_pieces: tuple[float, float, float] = (1.3, 1.75, 2.0)
+    # A text that is mostly in another alphabet is spelled out, and not read, past this many pieces a letter.
+    alphabets: str = r"[\u0370-\u1dff]"
+    most_a_letter: float = 0.6
+
+
+def legibility_of(tokenizer: Any) -> Legibility:
+    return Legibility(tokenizer.unk_token_id, tokenizer.vocab_size > _MANY_LANGUAGES)
+
+
+def unreadable(rows: Sequence[Row], tokenizer: Any) -> list[bool]:
+    """For each row, whether many of its words are unknown tokens, or fall to pieces as another language's do."""
+    rule = legibility_of(tokenizer)
+    starts = [" ".join(text.lstrip()[: rule.characters] for text in row).lower() for row in rows]
+    words = [re.findall(rule.word, text) for text in starts]
+    tokens = tokenize([" ".join(own) or text for own, text in zip(words, starts, strict=True)], tokenizer)
+    return [_is_unreadable(rule, own, ids) for own, ids in zip(words, tokens, strict=True)]
+
+
+def _is_unreadable(rule: Legibility, words: Sequence[str], ids: Sequence[int]) -> bool:
+    if sum(token == rule.unknown for token in ids) > rule.most_unknown * (len(words) or len(ids)):
+        return True
+    if rule.many_languages or not words:
+        return False
+    letters, (each, root, besides) = "".join(words), rule.most_pieces
+    if 2 * len(re.findall(rule.alphabets, letters)) > len(letters):
+        return len(ids) > rule.most_a_letter * len(letters)
+    return len(ids) > each * len(words) + root * len(words) ** 0.5 + besides
 
 
 def notice_illegible(name: str, rows: Sequence[Row], backbone: str, tokenizer: Tokenizer, notify: Listener) -> None:

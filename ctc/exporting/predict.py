@@ -63,6 +63,8 @@ class Piece:
     boundary: int
     readout: int
     fields: list[slice]
+    # Whether its row lost tokens to the length limit.
+    cut: bool
 
 
 def load(folder: str | Path = Path(__file__).parent) -> Model:
@@ -83,8 +85,16 @@ def predict(
 ) -> list[dict[str, Any]]:
     """An answer for each text, or pair of texts, from the named task or else from the one that it looks like.
 
+    Where that task cannot be told from others, each of them answers. `answers_to` keeps a text's answers together.
     `flag_below` marks texts that are out of scope. It is about the share of a task's own texts that it marks too.
     """
+    return [*chain.from_iterable(answers_to(model, texts, task, flag_below))]
+
+
+def answers_to(
+    model: Model, texts: Iterable[str | Sequence[str]], task: str | None = None, flag_below: float | None = None
+) -> list[list[dict[str, Any]]]:
+    """As `predict`, with a list of answers for each text."""
     if isinstance(texts, str):
         raise ValueError("predict takes many texts. Put a single one in a list.")
     if flag_below is not None and not 0 <= flag_below <= 1:
@@ -92,24 +102,27 @@ def predict(
     rows = [(text,) if isinstance(text, str) else tuple(text) for text in texts]
     if task and any(len(row) != len(named(model, task)["fields"]) for row in rows):
         raise ValueError(f"Task '{task}' reads {' and '.join(model.tasks[task]['fields'])}. Give one text for each.")
-    names, confidences = ([named(model, task)["name"]] * len(rows), None) if task else route(model, rows)
-    answers: list[dict[str, Any]] = [{} for _ in rows]
-    wants_fit = flag_below is not None or not task
-    for name in set(names):
-        own, places = model.tasks[name], [place for place, each in enumerate(names) if each == name]
-        logits, fits = score(model, own, [in_fields(own, rows[place]) for place in places])
+    ways = [{named(model, task)["name"]: 1.0}] * len(rows) if task else route(model, rows)
+    answers: list[list[dict[str, Any]]] = [[] for _ in rows]
+    wants_fit, foreign = flag_below is not None or not task, unreadable(model, rows)
+    for name, own in model.tasks.items():
+        if not (places := [place for place, way in enumerate(ways) if name in way]):
+            continue
+        read = [in_fields(own, rows[place]) for place in places]
+        seen, cut = features(model, own, read)
+        logits, fits = score(own, read, seen)
         if fits is None and wants_fit:
             fits = typicality(own, points(model, [rows[place] for place in places]))
         for number, place in enumerate(places):
-            answer = answers[place] = verdict(own, logits[number].astype(np.float64))
-            if confidences is not None:
-                answer["task_confidence"] = confidences[place]
+            answer = verdict(own, logits[number].astype(np.float64))
+            if not task:
+                answer["task_confidence"] = ways[place][name]
             if fits is not None and wants_fit:
                 answer["fit"] = float(fits[number])
             if flag_below is not None:
                 answer["flagged"] = answer["fit"] < flag_below
-            if not "".join(rows[place]).strip():
-                answer["empty"] = True
+            marks = {"cut": cut[number], "unreadable": foreign[place], "empty": not "".join(rows[place]).strip()}
+            answers[place].append(answer | {mark: True for mark, holds in marks.items() if holds})
     return answers
 
 
@@ -177,10 +190,11 @@ def pieces_of(template: dict[str, Any], texts: Sequence[list[int]], most: int) -
     shares[longest] = size = min(lengths[longest], count * shares[longest])
     kept = [text[: n // 3] + text[len(text) - (n - n // 3) :] for text, n in zip(texts, shares, strict=True)]
     parts = (kept[longest][size * place // count : size * (place + 1) // count] for place in range(count))
-    return [assemble(template, iter([*kept[:longest], part, *kept[longest + 1 :]])) for part in parts]
+    cut = shares != lengths
+    return [assemble(template, iter([*kept[:longest], part, *kept[longest + 1 :]]), cut) for part in parts]
 
 
-def assemble(template: dict[str, Any], texts: Iterator[list[int]]) -> Piece:
+def assemble(template: dict[str, Any], texts: Iterator[list[int]], cut: bool) -> Piece:
     ids, ends, fields = list[int](), dict[str, int](), dict[int, slice]()
     for part in template["parts"]:
         start = len(ids)
@@ -189,15 +203,35 @@ def assemble(template: dict[str, Any], texts: Iterator[list[int]]) -> Piece:
             ends.setdefault(part["mark"], len(ids))
         else:
             fields[part["index"]] = slice(start, len(ids))
-    return Piece(ids, ends.get("[SEP]", len(ids)), ends.get("[MASK]", 1) - 1, [*fields.values()])
+    return Piece(ids, ends.get("[SEP]", len(ids)), ends.get("[MASK]", 1) - 1, [*fields.values()], cut)
+
+
+def unreadable(model: Model, rows: Sequence[Row]) -> list[bool]:
+    """For each row, whether many of its words are unknown tokens, or fall to pieces as another language's do."""
+    rule = model.router["legibility"]
+    starts = [" ".join(text.lstrip()[: rule["characters"]] for text in row).lower() for row in rows]
+    words = [re.findall(rule["word"], text) for text in starts]
+    texts = [" ".join(own) or text for own, text in zip(words, starts, strict=True)]
+    return [*map(partial(is_unreadable, rule), words, tokenize(model, texts, "", rule["characters"]))]
+
+
+def is_unreadable(rule: dict[str, Any], words: list[str], ids: list[int]) -> bool:
+    if ids.count(rule["unknown"]) > rule["most_unknown"] * (len(words) or len(ids)):
+        return True
+    if rule["many_languages"] or not words:
+        return False
+    letters, (each, root, besides) = "".join(words), rule["most_pieces"]
+    if 2 * len(re.findall(rule["alphabets"], letters)) > len(letters):
+        return len(ids) > rule["most_a_letter"] * len(letters)
+    return len(ids) > each * len(words) + root * len(words) ** 0.5 + besides
 
 
 # From tokens to features.
 
 
-def features(model: Model, task: Task, rows: Sequence[Row], output: str = "features") -> Array:
-    """Each row's mean over its pieces. A task with two templates takes the first's less the second's."""
-    means, tokens = [], task["pieces"] * task["max_length"]
+def features(model: Model, task: Task, rows: Sequence[Row], output: str = "features") -> tuple[Array, Array]:
+    """Each row's mean over its pieces, and whether it was cut. Two templates give the first's less the second's."""
+    means, cut, tokens = [], np.zeros(len(rows), dtype=bool), task["pieces"] * task["max_length"]
     for template in task["templates"]:
         slots = (part for part in template["parts"] if "index" in part)
         columns = [tokenize(model, [row[slot["index"]] for row in rows], slot["lead"], tokens) for slot in slots]
@@ -205,7 +239,8 @@ def features(model: Model, task: Task, rows: Sequence[Row], output: str = "featu
         counts = np.array([len(pieces) for pieces in by_row])
         encoded = encode(model, task, [*chain.from_iterable(by_row)], output)
         means.append(np.add.reduceat(encoded, counts.cumsum() - counts) / counts[:, None].astype(np.float32))
-    return means[0] if len(means) == 1 else means[0] - means[1]
+        cut |= [pieces[0].cut for pieces in by_row]
+    return means[0] if len(means) == 1 else means[0] - means[1], cut
 
 
 def encode(model: Model, task: Task, pieces: Sequence[Piece], output: str) -> Array:
@@ -237,9 +272,8 @@ def overlap(piece: Piece, words: Array) -> list[float]:
 # From features to scores.
 
 
-def score(model: Model, task: Task, rows: Sequence[Row]) -> tuple[Array, Array | None]:
-    """The rows' calibrated logits, and their fit if the task has class statistics."""
-    seen = features(model, task, rows)
+def score(task: Task, rows: Sequence[Row], seen: Array) -> tuple[Array, Array | None]:
+    """The rows' calibrated logits from their features, and their fit if the task has class statistics."""
     if "whitening" not in task:
         seen = np.tanh(project(seen, task["hidden_weight"]) + task["hidden_bias"]) if "hidden_weight" in task else seen
         return project(seen, task["weight"]) + task["bias"], None
@@ -283,17 +317,17 @@ def term_scores(task: Task, row: Row) -> Array:
 # Which task a text belongs to.
 
 
-def route(model: Model, rows: Sequence[Row]) -> tuple[list[str], list[float]]:
-    """Each row's likeliest task, and how likely that is."""
+def route(model: Model, rows: Sequence[Row]) -> list[dict[str, float]]:
+    """For each row, its likeliest task and those that cannot be told from that, with how likely each is."""
     names = list(model.tasks)
     if len(names) == 1 or not rows:
-        return names[:1] * len(rows), [1.0] * len(rows)
+        return [{names[0]: 1.0}] * len(rows)
     chances = softmax(points(model, rows) @ model.router["weight"].T + model.router["bias"])
-    return [names[place] for place in chances.argmax(axis=1)], chances.max(axis=1).tolist()
+    return [{names[place]: float(own[place]) for place in model.router["twins"][own.argmax()]} for own in chances]
 
 
 def points(model: Model, rows: Sequence[Row]) -> Array:
-    return unit(features(model, model.router, [(" ".join(row),) for row in rows], "points"))
+    return unit(features(model, model.router, [(" ".join(row),) for row in rows], "points")[0])
 
 
 def typicality(task: Task, seen: Array) -> Array:
@@ -357,16 +391,21 @@ def main() -> None:
     parser.add_argument("--flag-below", type=float, metavar="SHARE", help="Flag texts that are out of scope.")
     parser.add_argument("--encoding", default="utf-8-sig", help="The file's, if it is not UTF-8.")
     options = parser.parse_args()
-    model, numbered = load(), len(options.task) > 1 or options.task == ["all"]
+    model = load()
+    twins = not options.task and any(len(own) > 1 for own in model.router["twins"])
+    numbered = len(options.task) > 1 or options.task == ["all"] or twins
     source = sys.stdin.fileno() if options.file == "-" else options.file
     try:
         with open(source, encoding=options.encoding, newline="") as lines:  # noqa: PTH123
             asked = questions(model, lines, options)
             while chunk := list(islice(asked, CHUNK_ROWS)):
                 by_task = {task: [row for _, its, row in chunk if its == task] for task in {q[1] for q in chunk}}
-                answers = {task: iter(predict(model, rows, task, options.flag_below)) for task, rows in by_task.items()}
+                answers = {
+                    task: iter(answers_to(model, own, task, options.flag_below)) for task, own in by_task.items()
+                }
                 for index, task, _ in chunk:
-                    sys.stdout.write(json.dumps(({"index": index} if numbered else {}) | next(answers[task])) + "\n")
+                    for answer in next(answers[task]):
+                        sys.stdout.write(json.dumps(({"index": index} if numbered else {}) | answer) + "\n")
                 sys.stdout.flush()
     except UnicodeError:
         sys.exit(f"Error: {options.file} is not in this encoding. Save it as UTF-8, or pass --encoding.")

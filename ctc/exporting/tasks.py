@@ -11,6 +11,7 @@ from einops import einsum
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from ctc.data.legibility import legibility_of
 from ctc.data.task import Task
 from ctc.data.templates import Fixed, Slot, parse_template, room_for_text, spelled_specials
 from ctc.encoder.network import Network, Prompt, is_bare_cls
@@ -37,7 +38,9 @@ def entries_of(model: Model) -> list[Entry]:
     blank = next(({"prompt": torch.zeros_like(each[:, :, :1])} for each in prompts if each is not None), {})
     bare = Task("bare", ("text",), (), templates=("{text}",))
     reading = _reading(model.network, bare, min(LENGTH, model.plan.checkpoint.window), None)
-    router = {**reading, **vars(model.router.head), **blank}
+    twins = [model.router.twins(task) for task in range(len(prompts))]
+    legibility = asdict(legibility_of(model.plan.checkpoint.tokenizer))
+    router = {**reading, **vars(model.router.head), **blank, "twins": twins, "legibility": legibility}
     return [router, *({**blank, **_entry(model, task, prompt)} for task, prompt in enumerate(prompts))]
 
 
@@ -101,8 +104,8 @@ def _head(tensors: Tensors) -> Entry:
 
 def _statistics(scorer: Scorer, width: int, task: Task) -> Entry:
     """The experts under their blend. Those that are linear in the features become one head."""
-    known, experts, view = scorer.statistics, scorer.discriminant, scorer.statistics.views[-1]
-    linear, density, by_name, drawn, terms = view.blend.weights.expand(known.classes, -1).T[:5]
+    known, experts, answering = scorer.statistics, scorer.discriminant, scorer.answering
+    linear, density, by_name, drawn, terms = answering.blend.weights.expand(known.classes, -1).T[:5]
     heads = (experts.linear, experts.by_name, experts.drawn)
     weights = torch.stack([head.weight for head in heads])
     leads = weights[:, :-1] - weights[:, -1:] if task.multi_label else weights
@@ -114,13 +117,13 @@ def _statistics(scorer: Scorer, width: int, task: Task) -> Entry:
         "state_width": width,
         "overlap_gain": OVERLAP_GAIN,
         "weight": einsum(torch.stack([linear, by_name, drawn]), leads, "e c, e c w -> c w"),
-        "bias": blended(view.blend, at_zero, known.target.log_prior(known.counts))[0],
+        "bias": blended(answering.blend, at_zero, answering.bias)[0],
         **{name: getattr(experts, name) for name in ("whitening", "means", "axes")},
         "means_along": einsum(experts.means, experts.axes, "g w, g a w -> g a"),
         "density_bias": experts.bias - experts.means.square().sum(dim=1) / 2,
         "density_weight": density,
         "thresholds": scorer.thresholds,
-        "usual": view.usual.quantiles,
+        "usual": answering.usual.quantiles,
         "tail": TAIL,
     }
     if known.tokens is None:

@@ -57,6 +57,18 @@ def with_points(gaussian: Gaussian, seen: Points, share: float, rows: int) -> Ga
     return Gaussian(gaussian.centre + share * apart, axes, rest.clamp(min=1e-8), gaussian.usual)
 
 
+def separation(one: Gaussian, other: Gaussian) -> float:
+    """The squared distance between the centres, as a share of the variance, in the mean over the dimensions.
+
+    What two samples of one kind of text would differ by is taken off, so that those give about 0 at any size.
+    """
+    # A Gaussian keeps an axis for every two rows, and past the last axis the correction is too small to matter.
+    sizes = [max(2, 2 * len(each.axes)) for each in (one, other)]
+    variances = [(g.axes.square().sum(dim=0) + g.rest) * n / (n - 1) for g, n in zip((one, other), sizes, strict=True)]
+    apart = (one.centre - other.centre).square() - variances[0] / sizes[0] - variances[1] / sizes[1]
+    return float((apart * sum(sizes) / (sizes[0] * variances[0] + sizes[1] * variances[1])).mean())
+
+
 def covariance(gaussian: Gaussian) -> Float[Tensor, "dim dim"]:
     dim = len(gaussian.centre)
     sphere = gaussian.rest + SHRINKAGE * gaussian.axes.square().sum() / dim

@@ -32,6 +32,8 @@ class Scores:
     logits: Float[Tensor, "rows classes"]
     # About what share of the task's own texts are less like its classes. Only class statistics give it.
     fit: Float[Tensor, " rows"] | None = None
+    # Whether each row lost tokens to the length limit. `scores_by_task` gives it.
+    cut: Sequence[bool] = ()
 
 
 @within_memory("scoring", _ADVICE)
@@ -53,7 +55,8 @@ def scores_by_task(model: Model, asked: Mapping[int, Sequence[Row]], notify: Lis
             chosen, order = np.unique([places[row] for row in asked[task]], return_inverse=True)
             own = corpus_scores(model, task, [rows[i] for i in chosen], subset(corpus, chosen), notify)
             back = send(order, own.logits.device)
-            found[task] = Scores(own.logits[back], None if own.fit is None else own.fit[back])
+            cut = corpus.cut[chosen[order]].tolist()
+            found[task] = Scores(own.logits[back], None if own.fit is None else own.fit[back], cut)
     return found
 
 

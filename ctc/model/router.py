@@ -1,7 +1,8 @@
 """Which task a text belongs to, by linear discriminant analysis over a Gaussian of each task's texts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 
 import torch
 from jaxtyping import Float
@@ -13,7 +14,7 @@ from ctc.data.task import Row
 from ctc.encoder.features import sentence_vectors
 from ctc.encoder.network import Network
 from ctc.events import Listener, Notice, ignore
-from ctc.heads.gaussian import Gaussian, Points, covariance, fit_gaussian, gaussian_of, typicality
+from ctc.heads.gaussian import Gaussian, Points, covariance, fit_gaussian, gaussian_of, separation, typicality
 from ctc.heads.linear import Head, logits
 from ctc.state import State, require_routable
 from ctc.training.context import TrainingContext, stream
@@ -24,14 +25,22 @@ SAMPLE_ROWS = 256
 LENGTH = 128
 # A Gaussian in hundreds of dimensions is far too sure of itself.
 TEMPERATURE = 6.0
-# Two tasks cannot be told apart when this share of one's texts goes to the other.
+# `learn` says so when this share of a task's texts goes to another.
 CONFUSED = 0.2
+# Tasks under this separation are twins. On MiniLM, two samples of the same tickets are within 0.05, two kinds of
+# review are at 0.08 to 0.2, and tickets and reviews at over 0.2.
+TWINS = 0.09
 
 
 @dataclass(frozen=True)
 class Router:
     gaussians: tuple[Gaussian, ...]
     head: Head
+
+    @cached_property
+    def twins(self) -> Callable[[int], tuple[int, ...]]:
+        """For a task's place, those of all the tasks that cannot be told from it, and its own, in order."""
+        return cache(partial(_twins, self.gaussians))
 
 
 @dataclass(frozen=True)
@@ -63,16 +72,29 @@ def build_router(gaussians: Sequence[Gaussian]) -> Router:
     return Router(tuple(gaussians), Head(weight, -(weight * (centres + middle)).sum(dim=1) / 2))
 
 
+def _twins(gaussians: Sequence[Gaussian], task: int) -> tuple[int, ...]:
+    own = gaussians[task]
+    return tuple(place for place, other in enumerate(gaussians) if place == task or separation(own, other) < TWINS)
+
+
 def router_of(state: State) -> Router:
     require_routable(state)
     return build_router([gaussian_of(learned.tensors) for learned in state.tasks])
 
 
 def route(router: Router, where: Points) -> list[Route]:
-    confidences, tasks = logits(router.head, where).softmax(dim=1).max(dim=1)
+    """Each text's likeliest task."""
+    return [max(own, key=lambda each: each.confidence) for own in routes(router, where)]
+
+
+def routes(router: Router, where: Points) -> list[list[Route]]:
+    """For each text, its likeliest task and that one's twins, between which a choice would be chance."""
+    chances = logits(router.head, where).softmax(dim=1)
     fits: Float[Tensor, "rows tasks"] = torch.stack([typicality(each, where) for each in router.gaussians], dim=1)
-    chosen = fits.gather(1, tasks[:, None])[:, 0]
-    return [Route(*each) for each in zip(tasks.tolist(), confidences.tolist(), chosen.tolist(), strict=True)]
+    return [
+        [Route(task, confidences[task], fit[task]) for task in router.twins(best)]
+        for best, confidences, fit in zip(chances.argmax(dim=1).tolist(), chances.tolist(), fits.tolist(), strict=True)
+    ]
 
 
 def learn_gaussian(context: TrainingContext, state: State) -> Gaussian:

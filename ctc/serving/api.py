@@ -79,7 +79,7 @@ def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, n
         openapi_extra=messages.request_schema(),
     )
     async def predict(request: Request) -> JSONResponse:
-        """One prediction for each text and each task asked of it, in order."""
+        """One prediction for each text and each task that answers it, in order."""
         with _counted(live):
             try:
                 if live.open_requests > limits.OPEN_REQUESTS:
@@ -216,5 +216,5 @@ async def _predict(live: _Live, model: Model, asked: messages.PredictRequest) ->
     questions = messages.questions_of(model.state, asked)
     answers = await live.batcher.ask(model, [question for _, question in questions]) if questions else []
     if live.metrics:
-        live.metrics.count_answers(answers)
+        live.metrics.count_answers(each for own in answers for each in own)
     return messages.response([index for index, _ in questions], answers)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
-from ctc.model.answering import Answer, Question, answer
+from ctc.model.answering import Answer, Question, answers_to
 from ctc.model.model import Model
 from ctc.serving.limits import BATCH_TEXTS, QUEUE_CHARACTERS, QUEUE_TEXTS
 
@@ -26,7 +26,7 @@ class _Job:
     model: Model
     questions: Sequence[Question]
     characters: int
-    done: asyncio.Future[list[Answer]]
+    done: asyncio.Future[list[list[Answer]]]
 
 
 class Batcher:
@@ -35,8 +35,8 @@ class Batcher:
         self._texts = self._characters = 0
         self._arrived = asyncio.Event()
 
-    async def ask(self, model: Model, questions: Sequence[Question]) -> list[Answer]:
-        """Cancelling this takes the questions out of the queue."""
+    async def ask(self, model: Model, questions: Sequence[Question]) -> list[list[Answer]]:
+        """Each question's answers. Cancelling this takes the questions out of the queue."""
         characters = sum(len(text) for question in questions for text in question.texts)
         if self._jobs and (
             self._texts + len(questions) > QUEUE_TEXTS or self._characters + characters > QUEUE_CHARACTERS
@@ -98,5 +98,5 @@ class Batcher:
             self._arrived.clear()
 
 
-def _answers(jobs: Sequence[_Job]) -> list[Answer]:
-    return answer(jobs[0].model, [question for job in jobs for question in job.questions])
+def _answers(jobs: Sequence[_Job]) -> list[list[Answer]]:
+    return answers_to(jobs[0].model, [question for job in jobs for question in job.questions])

@@ -14,7 +14,7 @@ from ctc.state import State, find_task, find_tasks
 # Lists stop at their first fault. Describing a million of them would take gigabytes.
 Strings = Annotated[list[str], Field(fail_fast=True)]
 Text = Annotated[str | Annotated[Strings, Field(min_length=1)], Field(description="A text, or a pair task's texts.")]
-Tasks = Annotated[str | Strings | None, Field(description="A task, several, or 'all'. Left out, ctc picks one.")]
+Tasks = Annotated[str | Strings | None, Field(description="A task, several, or 'all'. Left out, ctc picks.")]
 
 
 class _Closed(BaseModel):
@@ -50,6 +50,8 @@ class Prediction(BaseModel):
     task_confidence: float | None = None
     fit: float | None = None
     flagged: bool | None = None
+    cut: Annotated[bool | None, Field(description="Only if the text was too long, and lost its middle.")] = None
+    unreadable: Annotated[bool | None, Field(description="Only if the backbone cannot read the text.")] = None
 
 
 class PredictResponse(BaseModel):
@@ -102,9 +104,9 @@ def described(task: Task) -> dict[str, Any]:
     return {"name": task.name, "text_columns": task.fields, "labels": task.labels, **several}
 
 
-def response(places: Sequence[int], answers: Sequence[Answer]) -> dict[str, Any]:
+def response(places: Sequence[int], answers: Sequence[Sequence[Answer]]) -> dict[str, Any]:
     pairs = zip(places, answers, strict=True)
-    return {"predictions": [{"index": index, **as_json(each)} for index, each in pairs]}
+    return {"predictions": [{"index": index, **as_json(each)} for index, own in pairs for each in own]}
 
 
 def request_schema() -> dict[str, Any]:

@@ -52,7 +52,7 @@ def test_csv_keeps_the_columns_and_disarms_formulas(capsys, model, tmp_path):
     rows = [("-7", '=HYPERLINK("x") apple pear', "0.5"), ("8", "@saw,\nhammer", "+1+1"), ("9", "", "")]
     file = write_csv(tmp_path / "new.csv", rows, ("=id", "text", "probability"))
     header, *written = csv.reader(io.StringIO(invoke(capsys, "predict", model, file, "--task", "things", "--csv").out))
-    assert header == ["'=id", "text", "probability", "predicted_task", "predicted_label", "probability_"]
+    assert header == ["'=id", "text", "probability", "predicted_task", "predicted_label", "probability_", "note"]
     assert [row[:3] for row in written] == [
         ["-7", '\'=HYPERLINK("x") apple pear', "0.5"],
         ["8", "'@saw,\nhammer", "'+1+1"],
@@ -118,26 +118,36 @@ def test_rows_with_no_text_stay_and_are_marked(capsys, model, tmp_path):
     file = write_csv(tmp_path / "new.csv", [(1, "apple"), (2, " "), (3, "")], ("id", "text"))
     rows, warnings = predicted(capsys, model, file, "--task", "things")
     assert ([each.get("empty") for each in rows], "2 of 3 rows have no text" in warnings) == ([None, True, True], True)
-    assert invoke(capsys, "predict", model, file, "--task", "things", "--csv").out.endswith("3,,things,,\r\n")
+    assert invoke(capsys, "predict", model, file, "--task", "things", "--csv").out.endswith("3,,things,,,\r\n")
 
 
 def test_a_task_key_counts_however_late_it_comes_and_a_misspelled_task_is_named(capsys, model, tmp_path):
     records = [{"message": "apple pear"}] * 1001 + [{"message": "apple pear", "task": "nature"}]
     (tmp_path / "late.jsonl").write_text("\n".join(map(json.dumps, records)))
     assert [each["task"] for each in predicted(capsys, model, tmp_path / "late.jsonl")[0][-2:]] == ["things", "nature"]
-    events = []
-    list(ctc.predict(model, iter(records), on_event=events.append))
-    assert any("line 1002: the new key 'task' is ignored" in event.text for event in events)
+    with pytest.raises(ctc.CtcError, match="line 1002: the key 'task' comes too late"):
+        list(ctc.predict(model, iter(records)))
+    with pytest.warns(UserWarning, match="line 1002: the new key 'id' is ignored"):
+        list(ctc.predict(model, iter([*records[:-1], {"message": "apple pear", "id": 7}])))
     file = write_csv(tmp_path / "typo.csv", [("apple", "Things")], ("text", "task"))
     assert "'Things' is none of the model's tasks: things, nature" in predicted(capsys, model, file)[1]
 
 
+@pytest.mark.parametrize("mark", ",;|\t")
+def test_a_text_with_an_unquoted_delimiter_is_read_as_it_was(model, tmp_path, mark):
+    texts = [*["my apple"] * 9, f"the saw{mark}again"]
+    (file := tmp_path / "new.csv").write_text(f"id{mark}text\n" + "".join(f"7{mark}{text}\n" for text in texts))
+    with pytest.warns(UserWarning, match="line 11: too many cells"):
+        assert [each.texts[0] for each in ctc.predict(model, file, task="things")] == texts
+
+
 def test_lines_that_may_be_whole_texts_are_not_split_in_silence(capsys, model, tmp_path):
-    (tmp_path / "new.csv").write_text("Hi, my old apple\nWell, the new saw\nSo, a very old pear\n")
-    _, warnings = predicted(capsys, model, tmp_path / "new.csv", "--task", "things")
+    lines = ["Hi, my old apple", "Well, the new saw", "So, a very old pear"]
+    (file := tmp_path / "new.csv").write_text("\n".join(lines))
+    assert [each.texts[0] for each in ctc.predict(model, file, task="things")] == lines
+    file.write_text("\n".join(lines).replace(", ", ","))
+    _, warnings = predicted(capsys, model, file, "--task", "things", "--no-header")
     assert "If each line is one text, pass --delimiter none" in warnings
-    whole = ctc.predict(model, tmp_path / "new.csv", task="things", reading=ctc.Reading(delimiter="none"))
-    assert [each.texts for each in whole][::2] == [("Hi, my old apple",), ("So, a very old pear",)]
 
 
 def test_a_text_in_place_of_a_file_is_refused_before_torch_loads(model):

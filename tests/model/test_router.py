@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 from statistics import median
 
 import pytest
@@ -10,7 +11,9 @@ from torch.testing import assert_close
 
 import ctc
 from ctc.heads.gaussian import covariance, distances, fit_gaussian, typicality
+from ctc.model.answering import answers_to
 from ctc.model.router import build_router, route
+from ctc.serving import messages
 from tests.command import invoke
 from tests.tiny import toy_rows, write_csv
 
@@ -129,3 +132,34 @@ def test_a_run_can_score_without_names(tmp_path, quick):
             result.without_names.scores, result.scores[-1], result.without_names.routed, strict=True
         )
     )
+
+
+@pytest.mark.parametrize("rows", [12, 60, 256])
+def test_two_samples_of_one_kind_are_twins_at_any_size(rows):
+    gaussians = [fit_gaussian(cloud(*each)) for each in [(rows, 0, 0), (rows, 1, 1), (200, 0, 2)]]
+    assert [*map(build_router(gaussians).twins, range(3))] == [(0, 2), (1,), (0, 2)]
+
+
+def test_tasks_that_cannot_be_told_apart_each_answer(capsys, model, tmp_path):
+    ctc.learn(model, [(text, "long" if len(text) > 40 else "short") for text, _ in toy_rows(seed=5)], name="size")
+    texts, loaded = ["apple hammer pear the saw plum", "cat moon dog the rain parrot"], ctc.load(model)
+    expected = [(0, "things"), (0, "size"), (1, "nature")]
+    with pytest.warns(UserWarning, match="'things' and 'size' apart"):
+        found = [*ctc.predict(loaded, texts)]
+    assert [(each.index, each.task) for each in found] == expected
+    assert found[1].probabilities == pytest.approx(
+        next(ctc.predict(loaded, texts, task="size")).probabilities, abs=1e-5
+    )
+
+    printed = invoke(capsys, "predict", model, write_csv(tmp_path / "new.csv", zip(texts), ("text",)), "--json").out
+    assert [(each["index"], each["task"]) for each in map(json.loads, printed.splitlines())] == expected
+    places, questions = zip(*messages.questions_of(loaded.state, messages.PredictRequest(texts=texts)), strict=True)
+    served = messages.response(places, answers_to(loaded, questions))["predictions"]
+    assert [(each["index"], each["task"]) for each in served] == expected
+
+
+def test_the_example_tickets_and_reviews_are_no_twins(quick):
+    examples = Path(__file__).parents[2] / "examples"
+    model, _ = ctc.learn(ctc.new_model({**quick, "method": "probe"}), examples / "tickets.csv")
+    model, _ = ctc.learn(model, examples / "reviews.xlsx", reading=ctc.Reading(text="Comment", label="Rating"))
+    assert [each.index for each in ctc.predict(model, examples / "new.csv")] == [*range(5)]

@@ -3,6 +3,8 @@
 import json
 import pickle
 import shutil
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -54,7 +56,11 @@ def test_a_task_repeats_its_answers(task):
 
 
 def test_texts_go_to_the_tasks_that_they_went_to():
-    assert stored.answers(FOLDER / "tasks", None) == as_recorded("routed")
+    # Tasks that cannot be told from that one answer beside it, each with less confidence.
+    found = [*ctc.predict(FOLDER / "tasks", TEXTS, flag_below=0.2)]
+    likeliest = [max(own, key=attrgetter("task_confidence")) for _, own in groupby(found, attrgetter("index"))]
+    for given, recorded in zip(likeliest, as_recorded("routed"), strict=True):
+        assert json.loads(json.dumps({name: getattr(given, name) for name in recorded})) == recorded
 
 
 @pytest.mark.parametrize("task", HOMES)

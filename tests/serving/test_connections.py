@@ -17,12 +17,12 @@ DEADLINE = 30
 LARGE_ANSWERS = "messages.response = lambda *given: {'predictions': 'x' * 2**25}"
 # Each pass prints its texts, and then waits for a line.
 HELD_PASSES = """
-answer = batching.answer
+answer = batching.answers_to
 def held(model, questions):
     print(*(each.texts[0] for each in questions), flush=True)
     input()
     return answer(model, questions)
-batching.answer = held
+batching.answers_to = held
 """
 
 

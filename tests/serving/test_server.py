@@ -195,8 +195,8 @@ def test_the_port_is_taken_while_the_model_loads(model):
 
 
 def test_waiting_requests_share_a_pass_and_a_full_queue_refuses(model, monkeypatch):
-    served, passes, answer = ctc.load(model), [], batching.answer
-    monkeypatch.setattr(batching, "answer", lambda *given: passes.append(len(given[1])) or answer(*given))
+    served, passes, answer = ctc.load(model), [], batching.answers_to
+    monkeypatch.setattr(batching, "answers_to", lambda *given: passes.append(len(given[1])) or answer(*given))
     monkeypatch.setattr(batching, "QUEUE_TEXTS", 10)
 
     async def scenario():
@@ -209,7 +209,7 @@ def test_waiting_requests_share_a_pass_and_a_full_queue_refuses(model, monkeypat
 
     results = asyncio.run(scenario())
     assert passes == [10]
-    assert [each[0].task for each in results[:10]] == ["things", "nature"] * 5
+    assert [each[0][0].task for each in results[:10]] == ["things", "nature"] * 5
     assert all(isinstance(each, batching.QueueFull) for each in results[10:])
 
 

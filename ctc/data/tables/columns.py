@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from ctc.core.escaping import shell_word
 from ctc.data.tables.labels import is_spans, label_key
 from ctc.data.tables.names import LABEL_GROUPS, TEXT_GROUPS, fold, words_of
 from ctc.data.tables.table import Line, Table
 from ctc.errors import CtcError
 
-YES, _NO = frozenset(("1", "true")), frozenset(("0", "false"))
+YES, NO = frozenset(("1", "true")), frozenset(("0", "false"))
 # The columns that Label Studio adds to a table of its own accord.
 _LABEL_STUDIO = ("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
 
@@ -59,7 +60,7 @@ def profile(table: Table, lines: Sequence[Line]) -> list[Profile]:
             fmean(map(len, cells)),
             fmean(map(_is_prose, cells)),
             any(map(str.isalpha, "".join(cells[:100]))),
-            all(label_key(cell) in YES | _NO for cell in {*cells}),
+            all(label_key(cell) in YES | NO for cell in {*cells}),
             any(map(is_spans, cells)),
         )
         for index, (name, cells) in enumerate(zip(table.columns, columns, strict=True))
@@ -77,15 +78,17 @@ def _is_prose(cell: str) -> bool:
     )
 
 
-def _repeats(column: Profile) -> bool:
+def repeats(column: Profile) -> bool:
     return column.distinct <= column.cells / 2
 
 
 def choose_text(table: Table, columns: Sequence[Profile]) -> int:
-    prose = _well_filled([column for column in columns if column.prose > 0.5 and not column.spans])
+    prose = well_filled([column for column in columns if column.prose > 0.5 and not column.spans])
+    # Labels may be longer than the texts, but they repeat.
+    prose = [column for column in prose if not repeats(column)] or prose if "no header" in table.notes else prose
     longest = max((column.length for column in prose), default=0)
     # Beside a real text, names and categories of a few words are no rivals.
-    rivals = [c for c in prose if c.length == longest or not (_repeats(c) or c.length < min(20, longest / 2))]
+    rivals = [c for c in prose if c.length == longest or not (repeats(c) or c.length < min(20, longest / 2))]
     named = _named(columns, TEXT_GROUPS[:1], exact=True) or rivals or _named(columns, TEXT_GROUPS)
     return _only(table, named or [c for c in columns if len(columns) == 1 and c.has_letters], columns, "text")
 
@@ -100,16 +103,16 @@ def choose_labels(table: Table, columns: Sequence[Profile]) -> list[int]:
     named = _named([column for column in columns if column in short or column.spans], LABEL_GROUPS, exact=True)
     if len(columns) == 1 or len(named) == 1:
         return [(named or columns)[0].index]
-    few = [column for column in _well_filled(short) if 1 < column.distinct < column.cells]
-    repeating = [column for column in few if _repeats(column)]
+    few = [column for column in well_filled(short) if 1 < column.distinct < column.cells]
+    repeating = [column for column in few if repeats(column)]
     binary = [column.index for column in short if column.binary and not column.name.isdecimal()]
     if len(binary) > 1 and not named and all(column.binary for column in repeating):
         return binary
     found = named or _named(repeating, LABEL_GROUPS) or repeating or few or [each for each in columns if each.spans][:1]
-    return [_only(table, found or _well_filled(short), columns, "label")]
+    return [_only(table, found or well_filled(short), columns, "label")]
 
 
-def _well_filled(columns: Sequence[Profile]) -> list[Profile]:
+def well_filled(columns: Sequence[Profile]) -> list[Profile]:
     """Without those that hold only a stray cell here and there."""
     most = max((column.cells for column in columns), default=0)
     return [column for column in columns if 5 * column.cells > most]
@@ -126,10 +129,19 @@ def _named(columns: Sequence[Profile], groups: Sequence[frozenset[str]], *, exac
 def _only(table: Table, found: Sequence[Profile], possible: Sequence[Profile], role: str) -> int:
     if len(found) == 1:
         return found[0].index
-    candidates = _listed([*dict.fromkeys(column.name for column in (*found, *possible))] or table.columns)
+    raise unclear(table, [*found, *possible], role)
+
+
+def unclear(table: Table, columns: Sequence[Profile], role: str) -> CtcError:
+    candidates = _listed([*dict.fromkeys(column.name for column in columns)] or table.columns)
     pair = " (twice for a pair)" if role == "text" else ""
-    raise CtcError(f"It is not clear which column of {table.name} is the {role}. Pass --{role}{pair}: {candidates}.")
+    return CtcError(f"It is not clear which column of {table.name} is the {role}. Pass --{role}{pair}: {candidates}.")
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(f"'{name[:60]}'" for name in names[:30]) + (", …" if len(names) > 30 else "")
+    return ", ".join(quoted(name[:60]) for name in names[:30]) + (", …" if len(names) > 30 else "")
+
+
+def quoted(word: str) -> str:
+    """As a shell takes it, and in quotes even where it needs none."""
+    return f"'{word}'" if shell_word(word) == word else shell_word(word)

@@ -22,11 +22,15 @@ def detect_encoding(name: str, file: io.BufferedIOBase, notify: Listener) -> str
     sample = b"".join(islice((line for line in lines if not line.isascii() or b"\0" in line), SAMPLE_ROWS))
     found = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
     encoding = found["encoding"] or "utf-8"
-    if not encoding.lower().startswith("utf"):
+    if not is_unicode(encoding):
         line = shorten(re.search(r".{0,40}[^\0-\x7f].*|$", sample[:MAX_CELL].decode(encoding, "replace"))[0], 100)  # type: ignore[index]
         guess = f"{name} is not UTF-8, and is read as {encoding}, which is a guess: '{line}'."
         notify(Notice(f"{guess} If those are the wrong letters, pass --encoding, or save it as UTF-8.", warning=True))
     return encoding
+
+
+def is_unicode(encoding: str) -> bool:
+    return encoding.lower().startswith("utf")
 
 
 def text_lines(name: str, file: io.BufferedIOBase, encoding: str, longest: int = 4 * MAX_CELL) -> Iterator[str]:

@@ -101,18 +101,35 @@ def read_rows(name: str, lines: Iterable[str], dialect: Dialect) -> Iterator[Lin
         yield Line(number, cells)
 
 
-def with_doubts(name: str, rows: Iterator[Line], delimiter: str, notify: Listener) -> Iterator[Line]:
-    """The rows, with one warning if two stray quotes may have made one cell of several rows, as is valid."""
-    seen: set[str] = set()
+def with_doubts(name: str, rows: Iterator[Line], delimiter: str, notify: Listener, *, refusing: bool) -> Iterator[Line]:
+    """The rows, with one warning if two stray quotes may have made one cell of several rows, as is valid.
+
+    If `refusing`, it is a `CtcError` where each of three or more such lines has a known value in the same column.
+    """
+    seen, told = set[tuple[int, str]](), False
     for row in rows:
         yield row
         parts = [part.split(delimiter) for part in delimiter.join(row.cells).replace("\r", "").split("\n")]
-        if len(parts) > 1 and sum(len(p) == len(row.cells) and not seen.isdisjoint(p) for p in parts) > 1:
+        even = [part for part in parts if len(part) == len(row.cells)] if len(parts) > 1 else []
+        # For each line that could be a row, the columns in which it has a value of earlier rows.
+        alike = [{place for place, _ in known} for part in even if (known := seen.intersection(enumerate(part)))]
+        if len(alike) > 1:
             span = f"{name}: quotes make one row of lines {row.number} to {row.number + len(parts) - 1}"
-            notify(Notice(f"{span}, which look like several. If they are, pass --quote none.", warning=True))
-            yield from rows
+            if refusing and len(alike) == len(parts) > 2 and set.intersection(*alike):
+                one = "If they are one row, add --quote '\"'."
+                raise CtcError(f"{span}, each of which has a label. {one} Otherwise pass --quote none.")
+            if not told:
+                notify(Notice(f"{span}, which look like several. If they are, pass --quote none.", warning=True))
+            told = True
         if len(seen) < 10 * SAMPLE_ROWS:
-            seen.update(cell for cell in row.cells if 0 < len(cell) < 50)
+            seen.update((place, cell) for place, cell in enumerate(row.cells) if 0 < len(cell) < 50)
+
+
+def is_punctuation(delimiter: str, head: Sequence[str]) -> bool:
+    """Whether a space follows each comma or semicolon of unquoted lines, as in sentences and not in tables."""
+    lines = [line for line in head if line.strip()]
+    spaced = all(line.count(delimiter) == line.count(f"{delimiter} ") for line in lines)
+    return delimiter in ",;" and spaced and not any(line[0] == '"' or f'{delimiter} "' in line for line in lines)
 
 
 def _evenness(name: str, lines: Iterable[str], dialect: Dialect, whole: bool) -> tuple[float, int, CtcError | None]:

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from pathlib import Path
 
+from ctc.core.escaping import shell_word
 from ctc.data.tables.decoding import detect_encoding, text_lines
 from ctc.data.tables.table import MAX_CELL, Line, Table, oversized, require_bytes
 from ctc.errors import CtcError
@@ -20,7 +21,7 @@ def from_folder(folder: Path, encoding: str | None, notify: Listener) -> Table:
         path.name.lower().partition(".")[0] == "train" for path in entries
     ):
         example = next((path for path in entries if path.name.lower().startswith("train")), None)
-        advice = f"Name one table, such as {example or entries[0]}" if entries else "Give a table"
+        advice = f"Name one table, such as {shell_word(str(example or entries[0]))}" if entries else "Give a table"
         raise CtcError(f"{folder} does not hold a folder for each class. {advice}.")
     inside = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
     files = [path for path in inside if not any(part.startswith(".") for part in path.parts)]

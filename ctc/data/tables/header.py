@@ -2,33 +2,53 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 
 from ctc.core.escaping import shorten
+from ctc.data.tables.columns import NO, YES
+from ctc.data.tables.known import has_label
+from ctc.data.tables.labels import label_key
 from ctc.data.tables.names import fold
 from ctc.data.tables.table import SAMPLE_ROWS, Line, Table, filled
+from ctc.data.tables.written import added_columns
+from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?")
 
 
+@dataclass(frozen=True)
+class Signs:
+    # Folded names that would show a row to be the header, and keys of labels that would show it to be data.
+    names: frozenset[str]
+    labels: frozenset[str]
+    # Whether it is labelled rows for a task whose first ones had no header.
+    seldom: bool
+
+
 def with_header(
-    name: str, lines: Iterator[Line], header: bool | None, names: Collection[str], notify: Listener, grid: bool = False
+    name: str, lines: Iterator[Line], header: bool | None, signs: Signs, notify: Listener, grid: bool = False
 ) -> Table:
-    """The rows as a table. `names` would show a row to be the header. In a `grid`, no cell is ever to spare."""
+    """The rows as a table. In a `grid`, no cell is ever to spare."""
     sample = list(islice(lines, SAMPLE_ROWS))
     rows = [line for line in sample if filled(line.cells)]
     widths = Counter(len(line.cells) for line in reversed(rows or sample) if line.cells) or Counter([1])
     width = max(widths) if grid else widths.most_common(1)[0][0]
-    found, doubtful = (None, False) if header is False or not rows else _find(rows, names, forced=bool(header))
+    found, doubtful = (None, False) if header is False or not rows else _find(rows, signs, forced=bool(header))
+    if doubtful and found and signs.seldom and any(" " in cell.strip() for cell in found.cells):
+        problem = f"{name}: line {found.number} may be a header, or a row with a new label: {_quoted(found)}."
+        raise CtcError(f"{problem} Pass --header or --no-header.")
     if doubtful:
         row, (how, flag) = found or rows[0], ("the header", "--no-header") if found else ("data", "--header")
         notify(
             Notice(f"{name}: line {row.number} is taken for {how}: {_quoted(row)}. If it is not, pass {flag}.", True)
         )
     if found is None:
-        return Table(name, _names([""] * width), _padded(chain(sample, lines), width, grid), ("no header",))
+        return Table(
+            name, _names([""] * width), _padded(_marked(chain(sample, lines), width, grid), width, grid), ("no header",)
+        )
     for title in rows[: rows.index(found)]:
         notify(Notice(f"{name}: line {title.number} is above the header, and is left out: {_quoted(title)}."))
     columns = _names([*found.cells, *[""] * (width - len(found.cells) if grid else 0)])
@@ -36,12 +56,16 @@ def with_header(
     return Table(name, columns, _padded(below, len(columns), grid))
 
 
-def _find(rows: Sequence[Line], names: Collection[str], *, forced: bool) -> tuple[Line | None, bool]:
+def _find(rows: Sequence[Line], signs: Signs, *, forced: bool) -> tuple[Line | None, bool]:
     """The header if there is one, and whether that is in doubt."""
+    if written := next((line for line in rows[:10] if added_columns(line.cells)), None):
+        return written, False
+    if not forced and _is_labelled(_columns(rows, 0), signs):
+        return None, False
     usual = Counter(filled(line.cells) for line in reversed(rows)).most_common(1)[0][0]
     full = [i for i, line in enumerate(rows[:10]) if filled(line.cells) >= 2] if usual > 1 else []
     for index in full or [0]:
-        known = {*map(fold, rows[index].cells)}.intersection(names)
+        known = {*map(fold, rows[index].cells)}.intersection(signs.names)
         # Further down, one known word is more likely a rare label than a header.
         if len(known) > (index > (full or [0])[0]) and (len(known) > 1 or not _is_data(_columns(rows, index))):
             return rows[index], not forced and len(rows[index].cells) == 1 and known != {"text"}
@@ -72,6 +96,20 @@ def _columns(rows: Sequence[Line], index: int) -> list[tuple[str, list[str]]]:
     ]
 
 
+def _is_labelled(columns: Sequence[tuple[str, list[str]]], signs: Signs) -> bool:
+    """Whether a row has one of the task's labels, in a column that may be of labels, and no column's name."""
+    labels = {cell: below for cell, below in columns if has_label(cell, signs.labels)}
+    named = any(fold(cell) in signs.names for cell, _ in columns if cell not in labels)
+
+    def heads_labels(below: Sequence[str]) -> bool:
+        if any(has_label(cell, signs.labels) for cell in below) or not below:
+            return True
+        # New labels, unless the row names a column of numbers or of true and false.
+        return len(columns) == 2 and not all(_NUMBER.fullmatch(cell) or label_key(cell) in YES | NO for cell in below)
+
+    return len(columns) > 1 and not named and any(map(heads_labels, labels.values()))
+
+
 def _is_data(columns: Sequence[tuple[str, list[str]]]) -> bool:
     """Whether a cell comes again below, or differs from all below it only in its numbers."""
     return any(
@@ -93,7 +131,12 @@ def _names(cells: Sequence[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
+def _marked(lines: Iterator[Line], width: int, grid: bool) -> Iterator[Line]:
+    """With no header, the commonest width may be that of rows with a stray delimiter. The others then fall short."""
+    return (line._replace(ragged=True) if 1 < len(line.cells) < width and not grid else line for line in lines)
+
+
 def _padded(lines: Iterator[Line], width: int, grid: bool) -> Iterator[Line]:
     for line in lines:
         as_it_is = (not line.cells and width > 1) or (filled(line.cells[width:]) and not grid)
-        yield line if as_it_is else Line(line.number, [*line.cells, *[""] * width][:width])
+        yield line if as_it_is else line._replace(cells=[*line.cells, *[""] * width][:width])

@@ -2,21 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ctc.core import units
 from ctc.core.escaping import shorten
-from ctc.data.tables.columns import YES, choose_labels, choose_text, find_column, profile, require_column
-from ctc.data.tables.labels import ERRORS, commonest_spellings, in_order, is_spans, label_key, label_sets, listed
-from ctc.data.tables.names import LABEL_NAMES, fold, words_of
+from ctc.data.tables.choosing import by_order, choose_columns
+from ctc.data.tables.columns import YES
+from ctc.data.tables.known import known_in, predicted_column
+from ctc.data.tables.labels import (
+    ERRORS,
+    SEPARATORS,
+    commonest_spellings,
+    in_order,
+    is_spans,
+    label_key,
+    label_sets,
+    listed,
+)
 from ctc.data.tables.opening import Source, open_table
-from ctc.data.tables.table import SAMPLE_ROWS, Line, Reading, Table, filled, text_columns
+from ctc.data.tables.table import Line, Reading, Table, filled
 from ctc.data.task import Row, Task, identity
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 
 MAX_CLASSES = 2000
-_RARE_DELIMITERS = "~^¦§\x01"
+# Malformed rows that are skipped, if they are one or at most a tenth of the table.
+_FEW = 3
 
 
 @dataclass(frozen=True)
@@ -54,22 +65,55 @@ class LabelledTable:
 def read_labelled(
     source: Source, reading: Reading, notify: Listener, *, like: Task | None = None, likely_sheets: Collection[str] = ()
 ) -> LabelledTable:
-    """The rows that have a text and a label. The columns of the task `like` are used if the table has them too."""
-    fields, usual = (like.fields, like.label_column) if like else ((), "")
-    with open_table(source, reading, notify, expected=(*fields, usual), likely_sheets=likely_sheets) as table:
+    """The rows that have a text and a label. The columns and labels of the task `like` show where they are.
+
+    Rows that are blank or not labelled yet are skipped. More than a few that are malformed raise `CtcError`.
+    """
+    found = survey_labelled(source, reading, notify, like=like, likely_sheets=likely_sheets)
+    if problem := malformed(found):
+        raise CtcError(problem)
+    return found
+
+
+def malformed(table: LabelledTable) -> str | None:
+    """The cause and the fix, if too many of the table's rows are malformed for the rest to stand for it."""
+    numbers = [each.line for each in table.skipped if each.reason.endswith(" cells")]
+    total = len(numbers) + len(table.rows)
+    if len(numbers) <= _FEW and (len(numbers) < 2 or 10 * len(numbers) <= total):
+        return None
+    return _uneven(table.name, numbers, total)
+
+
+def _uneven(name: str, numbers: Sequence[int], total: int) -> str:
+    return (
+        f"{name}: {len(numbers):,} of {total:,} rows have another number of cells than the table, at line "
+        f"{_lines(numbers)}. Most often a text has the delimiter in it. Put every such text in double quotes, or "
+        "export the file again with quoting."
+    )
+
+
+def survey_labelled(
+    source: Source, reading: Reading, notify: Listener, *, like: Task | None = None, likely_sheets: Collection[str] = ()
+) -> LabelledTable:
+    """As `read_labelled`, however many rows are malformed."""
+    expected, known = ((*like.fields, like.label_column), like.labels) if like else ((), ())
+    with open_table(source, reading, notify, expected=expected, labels=known, likely_sheets=likely_sheets) as table:
         every = [line for line in table.lines if line.cells or line.excuse]
     places = [place for place, line in enumerate(every) if line.excuse or filled(line.cells)]
     lines = [every[place] for place in places]
     if not lines:
         raise CtcError(f"{table.name} has no rows. Give a table with a text and a label in each row.")
-    if reading.label is None and usual and not usual.isdecimal() and find_column(table, usual) is not None:
-        reading = replace(reading, label=usual)
-    texts, columns = _choose(table, lines, reading, fields)
+    if len(table.columns) > 1 and all(len(line.cells) > len(table.columns) for line in lines):
+        raise CtcError(_uneven(table.name, [line.number for line in lines], len(lines)))
+    texts, columns = choose_columns(table, lines, reading, like)
+    predicted = columns == predicted_column(table)
+    if predicted and like:
+        lines = _of_task(lines, columns[0], like.name)
     several = (like.multi_label or reading.multi_label) if like else reading.multi_label
-    sets = _label_sets(table, lines, columns, several, like.labels if like else ())
+    sets = _label_sets(table, lines, columns, several, known)
     several = bool(several) or any(len({*map(label_key, labels)}) > 1 for labels in sets)
     flaws = [
-        _flaw(table, line, texts, columns, bool(labels) or (several and _says_none(line, columns)))
+        _flaw(table, line, texts, columns, bool(labels) or (several and _says_none(line, columns, predicted)))
         for line, labels in zip(lines, sets, strict=True)
     ]
     usable = [(line, labels) for line, labels, flaw in zip(lines, sets, flaws, strict=True) if not flaw]
@@ -85,8 +129,10 @@ def read_labelled(
         tuple(Skipped(line.number, flaw) for line, flaw in zip(lines, flaws, strict=True) if flaw),
         several,
     )
+    if like and table.guessed_encoding:
+        _require_sure_letters(found, known, table.guessed_encoding)
     _describe(found, table.notes, notify)
-    _require_classes(found, like)
+    _require_classes(found, like, guessed=not (by_order(table, reading, like) or predicted))
     for spelling, chosen in spelled.items():
         if spelling != chosen:
             notify(Notice(f"{found.name}: read '{spelling}' as the label '{chosen}'."))
@@ -94,6 +140,17 @@ def read_labelled(
     if like and found.multi_label and not like.multi_label:
         raise _several_for_one(found, like)
     return found
+
+
+def _require_sure_letters(table: LabelledTable, known: Collection[str], encoding: str) -> None:
+    """Refuse new labels that rest on a guessed encoding, unless one of the task's own bears the guess out."""
+    at_stake = {label_key(label): label for label in table.labels if not label.isascii()}
+    if at_stake and at_stake.keys().isdisjoint(map(label_key, known)):
+        raise CtcError(
+            f"{table.name} is not UTF-8. Read as {encoding}, which is a guess, it has the new label "
+            f"'{shorten(min(at_stake.values()), 60)}'. If those are the right letters, pass --encoding {encoding}. "
+            "Otherwise pass the right one, such as --encoding cp1251, or save the file as UTF-8."
+        )
 
 
 def _several_for_one(table: LabelledTable, task: Task) -> CtcError:
@@ -105,53 +162,16 @@ def _several_for_one(table: LabelledTable, task: Task) -> CtcError:
     )
 
 
-def named_texts(table: Table, reading: Reading, fields: Sequence[str]) -> list[int]:
-    """The text columns that the user or the task names. Empty if they must be worked out."""
-    if given := text_columns(reading):
-        if fields and len(given) != len(fields):
-            raise CtcError(f"The task reads {len(fields)} text columns ({', '.join(fields)}). Pass --text for each.")
-        return [require_column(table, name, "--text") for name in given]
-    found = [find_column(table, name) for name in fields]
-    # A number says where a column stood in a file with no header, which tells nothing about this file.
-    if None not in found and not (len(fields) == 1 and fields[0].isdecimal()):
-        return [index for index in found if index is not None]
-    if len(fields) > 1:
-        if table.columns == tuple(str(number + 1) for number in range(len(fields))):
-            return list(range(len(fields)))
-        raise CtcError(f"{table.name} lacks the task's columns ({', '.join(fields)}). Pass --text for each, in order.")
-    return []
-
-
-def _choose(
-    table: Table, lines: Sequence[Line], reading: Reading, fields: Sequence[str]
-) -> tuple[list[int], list[int]]:
-    """The text columns and the label columns."""
-    if len(table.columns) < 2:
-        raise _one_column(table, lines)
-    columns = profile(table, lines[:: len(lines) // (5 * SAMPLE_ROWS) + 1])
-    texts = named_texts(table, reading, fields)
-    labels = [] if reading.label is None else [require_column(table, reading.label, "--label")]
-    if len({*texts, *labels}) < len(texts + labels):
-        raise CtcError(f"One column of {table.name} is chosen twice. Give --text and --label different columns.")
-    if not texts:
-        if not labels and not any(column.prose > 0.5 for column in columns):
-            labels = choose_labels(table, columns)
-        others = [c for c in columns if c.index not in labels and c.name not in table.label_columns]
-        texts = [choose_text(table, others)]
-    if not labels and not any(fold(c.name) in LABEL_NAMES or c.name in table.label_columns for c in columns):
-        # Better to hear that the label column is empty than to learn some other column.
-        empty = sorted({*range(len(table.columns))} - {column.index for column in columns})
-        labels = [
-            i for i in empty if LABEL_NAMES & {*words_of(table.columns[i])} or table.columns[i] in table.label_columns
-        ][:1]
-    return texts, labels or choose_labels(table, [column for column in columns if column.index not in texts])
-
-
-def _one_column(table: Table, lines: Sequence[Line]) -> CtcError:
-    mark = next((each for each in _RARE_DELIMITERS if all(each in line.cells[0] for line in lines[:100])), None)
-    convert = "If lines start with a label, add a tab with: perl -pe 's/ /\\t/' FILE > new.tsv"
-    advice = f"Pass --delimiter {mark!r}." if mark else f"Add a column of labels. {convert}"
-    return CtcError(f"{table.name} has one column, and needs a text and a label. {advice}")
+def _of_task(lines: Sequence[Line], column: int, name: str) -> list[Line]:
+    """Predictions, without other tasks' labels if some are this task's. The task's column comes just before."""
+    if not any(line.cells[column - 1] == name for line in lines):
+        return [*lines]
+    return [
+        line
+        if line.cells[column - 1] == name
+        else Line(line.number, [*line.cells[:column], "", *line.cells[column + 1 :]], "another task's prediction")
+        for line in lines
+    ]
 
 
 def _label_sets(
@@ -161,23 +181,28 @@ def _label_sets(
         sets = [tuple(table.columns[i] for i in columns if label_key(line.cells[i]) in YES) for line in lines]
     else:
         cells = [line.cells[columns[0]].strip() for line in lines]
-        if spans := next((line for line, cell in zip(lines, cells, strict=True) if is_spans(cell)), None):
+        keys = {*map(label_key, known)}
+        own = {cell: known_in(cell, keys, several=bool(several)) if keys else None for cell in {*cells}}
+        unknown = (line for line, cell in zip(lines, cells, strict=True) if own[cell] is None and is_spans(cell))
+        if spans := next(unknown, None):
             raise CtcError(
                 f"{table.name}, line {spans.number}: '{table.columns[columns[0]]}' labels spans within the text, as "
                 "for named entities, and ctc labels whole texts. Export a text classification project instead."
             )
         # A label that the task has is that label, whatever it looks like.
-        whole = {*map(label_key, known)}
-        parts = iter(
-            label_sets([cell for cell in cells if not whole or label_key(cell) not in whole] + [*known], several)
-        )
-        sets = [(cell,) if whole and label_key(cell) in whole else next(parts) for cell in cells]
+        others = [cell for cell in cells if own[cell] != (cell,)]
+        # The task's labels prove a separator by standing alone. One that has a separator in it joins nothing.
+        alone = [label for label in known if not (several and {*label} & {*SEPARATORS})]
+        guessed = dict(zip(others, label_sets(others + alone, several), strict=False))
+        sets = [guessed[cell] if (labels := own[cell]) is None else labels for cell in cells]
     return [(", ".join(in_order(each)),) if len(each) > 1 and several is False else each for each in sets]
 
 
 def _flaw(table: Table, line: Line, texts: Sequence[int], columns: Sequence[int], labelled: bool) -> str | None:
     if len(line.cells) > len(table.columns):
         return f"more than {len(table.columns)} cells"
+    if line.ragged and not (labelled and filled([line.cells[index] for index in texts])):
+        return f"fewer than {len(table.columns)} cells"
     if not filled([line.cells[index] for index in texts if line.cells[index] not in ERRORS]):
         return line.excuse or "no text"
     if all(line.cells[index].strip() == table.columns[index] for index in (*texts, *columns)):
@@ -185,10 +210,10 @@ def _flaw(table: Table, line: Line, texts: Sequence[int], columns: Sequence[int]
     return None if labelled else line.excuse or "no label"
 
 
-def _says_none(line: Line, columns: Sequence[int]) -> bool:
-    """Whether a row with no label says so, by zeros or an empty list. A blank may only be waiting for its labels."""
+def _says_none(line: Line, columns: Sequence[int], predicted: bool) -> bool:
+    """Whether a row with no label says so, by zeros or an empty list. Unless `predicted`, a blank is still waiting."""
     cells = [line.cells[index].strip() for index in columns]
-    return not line.excuse and (any(cells) if len(cells) > 1 else listed(cells[0]) == ())
+    return not line.excuse and (predicted or (any(cells) if len(cells) > 1 else listed(cells[0]) == ()))
 
 
 def _lines(numbers: Sequence[object]) -> str:
@@ -211,14 +236,16 @@ def _describe(found: LabelledTable, notes: Sequence[str], notify: Listener) -> N
         )
 
 
-def _require_classes(found: LabelledTable, like: Task | None) -> None:
+def _require_classes(found: LabelledTable, like: Task | None, *, guessed: bool) -> None:
     where, known = f"Column '{found.label_column}' of {found.name}", {*map(label_key, like.labels if like else ())}
     labels = [label for label in found.labels if label_key(label) not in known]
     if not (found.labels or (found.rows and like)):
-        raise CtcError(f"No row of {found.name} has both a text and a label. Check --text and --label.")
+        raise CtcError(
+            malformed(found) or f"No row of {found.name} has both a text and a label. Check --text and --label."
+        )
     classes, rows = len({*labels}), len(found.rows)
     wordy = sum(len(label.split()) for label in labels) > 3 * len(labels)
-    if (classes > rows / 2 and rows > 4 and wordy) or (classes > 0.9 * rows and rows > 100):
+    if guessed and ((classes > rows / 2 and rows > 4 and wordy) or (classes > 0.9 * rows and rows > 100)):
         raise CtcError(
             f"{where} looks like free text or ids, not labels: {classes:,} different values in {rows:,} rows. "
             "Choose the column of classes with --label."

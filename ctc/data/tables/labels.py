@@ -13,6 +13,7 @@ from ctc.data.tables.table import as_text
 # What a spreadsheet shows where a formula has failed.
 ERRORS = frozenset(("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"))
 SEPARATORS = "#|;,"
+LIST_STARTS = ("[", '{"choices"')
 _SPANS = re.compile(r"""[\[(]\s*[\[(]\d+,\s*\d+,\s*["']|\[.*["']start(_offset|Offset)?["']\s*:\s*\d""", re.DOTALL)
 _LONGEST_LIST = 10_000
 
@@ -39,7 +40,7 @@ def is_spans(cell: str) -> bool:
 
 def listed(cell: str) -> tuple[str, ...] | None:
     """The labels in a cell that is a list, as JSON, Python or Label Studio writes one. None for any other cell."""
-    if not cell.startswith(("[", '{"choices"')) or len(cell) > _LONGEST_LIST:
+    if not cell.startswith(LIST_STARTS) or len(cell) > _LONGEST_LIST:
         return None
     value: Any = None
     for parse in (ast.literal_eval, json.loads):

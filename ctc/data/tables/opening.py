@@ -14,10 +14,11 @@ from typing import Any, TypeAlias
 
 from ctc.core.escaping import shorten
 from ctc.data.tables import binary, delimited, exports, records
-from ctc.data.tables.decoding import detect_encoding, text_lines
+from ctc.data.tables.decoding import detect_encoding, is_unicode, text_lines
 from ctc.data.tables.delimited import DELIMITERS, NO_DELIMITER, Dialect
 from ctc.data.tables.folders import from_folder
-from ctc.data.tables.header import with_header
+from ctc.data.tables.header import Signs, with_header
+from ctc.data.tables.labels import label_key
 from ctc.data.tables.names import LABEL_NAMES, TEXT_NAMES, fold
 from ctc.data.tables.table import (
     MAX_BYTES,
@@ -33,6 +34,7 @@ from ctc.data.tables.table import (
     text_columns,
     too_deep,
 )
+from ctc.data.tables.written import starts_as_written, unescaped
 from ctc.errors import CtcError, first_line
 from ctc.events import Listener, Notice, ignore
 
@@ -50,8 +52,9 @@ _UNSUPPORTED = {b"\xd0\xcf\x11\xe0": "an old or encrypted Office file", b"%PDF":
 class _Opening:
     name: str
     reading: Reading
-    # Folded names that would show a row to be the header.
-    names: frozenset[str]
+    signs: Signs
+    # Folded names of the columns that the caller will look for.
+    needed: frozenset[str]
     labelled: bool
     pick: records.Pick
     notify: Listener
@@ -65,28 +68,34 @@ def open_table(
     notify: Listener = ignore,
     *,
     expected: Collection[str] = (),
+    labels: Collection[str] = (),
     labelled: bool = True,
     likely_sheets: Collection[str] = (),
 ) -> Iterator[Table]:
-    """The source as a table, whose lines must be read before the context ends. `expected` are likely column names.
+    """The source as a table, whose lines must be read before the context ends.
 
-    A `labelled` table will be held whole, so its size is limited. Any other is streamed, and text that is not plainly
-    a table is then one text a line, commas and quotes included.
+    `expected` are likely column names, and `labels` likely labels. A `labelled` table will be held whole, so its size
+    is limited. Any other is streamed, and text that is not plainly a table is then one text a line, commas and quotes
+    included.
     """
     is_file = isinstance(source, str | PathLike | io.BufferedIOBase)
     name = str(source) if isinstance(source, str | PathLike) else "the input" if is_file else "the data"
-    names = {*expected, *text_columns(reading), reading.label or "", *TEXT_NAMES, *LABEL_NAMES}
+    names = (*expected, *text_columns(reading), reading.label)
+    needed = frozenset(fold(each) for each in names if each and not each.isdecimal())
     with ExitStack() as stack:
-        known = frozenset(fold(each) for each in names if each and not each.isdecimal())
-        how = _Opening(
-            name, reading, known, labelled, records.picker(name, reading.sheet, likely_sheets), notify, stack
-        )
+        known = needed.union(map(fold, (*TEXT_NAMES, *LABEL_NAMES)))
+        seldom = labelled and bool(expected) and all(map(str.isdecimal, expected))
+        signs = Signs(known, frozenset(map(label_key, labels)), seldom)
+        pick = records.picker(name, reading.sheet, likely_sheets)
+        how = _Opening(name, reading, signs, needed, labelled, pick, notify, stack)
         with _read_errors(name):
             if isinstance(source, io.BufferedIOBase):
                 table = _from_file(how, source, "")
             elif not isinstance(source, str | PathLike):
-                name, rows = records.object_records(source, how.pick)
-                table = _from_records(replace(how, name=name), rows)
+                # Held, an iterator's rows can be searched for keys that come late.
+                whole = [*source] if labelled and isinstance(source, Iterator) else source
+                name, rows = records.object_records(whole, how.pick)
+                table = replace(_from_records(replace(how, name=name), rows), tuples=records.are_tuples(rows))
             elif (path := Path(source)).is_dir():
                 table = from_folder(path, reading.encoding, notify)
             else:
@@ -171,11 +180,17 @@ def _from_file(how: _Opening, file: io.BufferedIOBase, suffix: str) -> Table:
     if head.startswith(_ZIP):
         sheet, cells = binary.sheet_lines(how.name, file, how.reading.sheet, how.pick, how.stack)
         return _noted(
-            with_header(how.name, cells, how.reading.header, how.names, how.notify, grid=True), f"sheet {sheet}"
+            with_header(how.name, unescaped(cells), how.reading.header, how.signs, how.notify, grid=True),
+            f"sheet {sheet}",
         )
     encoding = how.reading.encoding or detect_encoding(
         how.name, file if file.seekable() else io.BytesIO(head), how.notify
     )
+    table = _from_text(how, file, head, suffix, encoding)
+    return table if how.reading.encoding or is_unicode(encoding) else replace(table, guessed_encoding=encoding)
+
+
+def _from_text(how: _Opening, file: io.BufferedIOBase, head: bytes, suffix: str, encoding: str) -> Table:
     start = "".join(head[:200].decode(errors="ignore").replace("\0", "").removeprefix("\ufeff").split())
     is_json = suffix in _JSON or (suffix in ("", ".txt") and start.startswith(('{"', '[{"', '["', '[["')))
 
@@ -190,6 +205,9 @@ def _from_file(how: _Opening, file: io.BufferedIOBase, suffix: str) -> Table:
     if suffix in _YAML:
         examples = exports.rasa_records(how.name, "".join(lines.read()))
         return _noted(_from_records(how, again_and_again(lambda: examples)), "Rasa")
+    if not (how.reading.delimiter or how.reading.quote) and starts_as_written(lines.look()):
+        rows = unescaped(delimited.read_rows(how.name, lines.read(), Dialect(",")))
+        return _noted(with_header(how.name, rows, how.reading.header, how.signs, how.notify), "from ctc")
     if not how.reading.delimiter and exports.is_fasttext(islice(lines.look(), 20)):
         found = (lambda: exports.fasttext_records(lines.look())), (lambda: exports.fasttext_records(lines.read()))
         return _noted(_from_records(how, Items(*found)), "fastText")
@@ -197,23 +215,25 @@ def _from_file(how: _Opening, file: io.BufferedIOBase, suffix: str) -> Table:
 
 
 def _from_records(how: _Opening, rows: records.Numbered) -> Table:
-    return records.from_records(how.name, rows, how.notify, exports.from_tool if how.labelled else lambda each: each)
+    adapt = exports.from_tool if how.labelled else lambda each: each
+    return records.from_records(how.name, rows, how.needed, how.notify, adapt)
 
 
 def _from_delimited(how: _Opening, lines: Items[str], suffix: str) -> Table:
-    name, reading, head = how.name, how.reading, list(islice(lines.look(), 10))
+    name, reading, names, head = how.name, how.reading, how.signs.names, list(islice(lines.look(), 10))
     # A header of one known name rules out every delimiter, however many commas the texts hold.
-    one_column = not how.labelled and bool(head) and fold(head[0].strip("\"'\r\n ")) in how.names
+    one_column = not how.labelled and bool(head) and fold(head[0].strip("\"'\r\n ")) in names
     cells = (
         cell.strip("\"'\r\n ") for line in head for mark in DELIMITERS if mark in line for cell in line.split(mark)
     )
-    tabular = (
-        how.labelled or suffix in (".csv", ".tsv") or reading.text or one_column or how.names & {*map(fold, cells)}
-    )
+    plainly = how.labelled or reading.text or one_column or names & {*map(fold, cells)}
+    tabular = plainly or suffix in (".csv", ".tsv")
     choices = [*dict.fromkeys([*"," * (suffix == ".csv"), *DELIMITERS])] if tabular else ["\t"]
     delimiter = _character("delimiter", reading.delimiter or "none") or NO_DELIMITER
     if not (reading.delimiter or one_column):
-        delimiter = delimited.choose_delimiter(name, lines, choices, how.names)
+        delimiter = delimited.choose_delimiter(name, lines, choices, names)
+        if not (plainly or reading.header) and delimited.is_punctuation(delimiter, head):
+            delimiter, tabular = NO_DELIMITER, False
     if reading.quote or (delimiter == NO_DELIMITER and not tabular):
         dialect = Dialect(delimiter, _character("quote", reading.quote or "none"))
     else:
@@ -224,8 +244,8 @@ def _from_delimited(how: _Opening, lines: Items[str], suffix: str) -> Table:
         name, (line.replace("\r", "\n") for line in lines.read()) if old_mac else lines.read(), dialect
     )
     if not reading.quote and delimiter != NO_DELIMITER:
-        rows = delimited.with_doubts(name, rows, delimiter, how.notify)
-    table = with_header(name, rows, reading.header, how.names, how.notify)
+        rows = delimited.with_doubts(name, rows, delimiter, how.notify, refusing=how.labelled)
+    table = replace(with_header(name, unescaped(rows), reading.header, how.signs, how.notify), delimiter=delimiter)
     if (
         dialect.quote == '"'
         and not reading.quote

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from ctc.core.escaping import shell_word
+from ctc.data.tables.names import fold
 from ctc.data.tables.table import (
     MAX_DEPTH,
     Items,
@@ -37,9 +39,12 @@ class Record:
 
 
 def from_records(
-    name: str, records: Numbered, notify: Listener, adapt: Callable[[Any], Any] = lambda each: each
+    name: str, records: Numbered, needed: Collection[str], notify: Listener, adapt: Callable[[Any], Any]
 ) -> Table:
-    """A table with a column for every key. Once adapted, a record is a `Record`, a mapping, a list or one text."""
+    """A table with a column for every key. Once adapted, a record is a `Record`, a mapping, a list or one text.
+
+    A stream's keys are those of its first rows. A later one raises `CtcError` if, folded, it is among the `needed`.
+    """
 
     def flat(source: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, dict[str, Any], Record]]:
         for number, given in source:
@@ -59,6 +64,8 @@ def from_records(
             if late := cells.keys() - told:
                 told |= late
                 advice = "In a stream, give every key in the first row, or else save it as a file."
+                if lost := [key for key in late if fold(key) in needed]:
+                    raise CtcError(f"{name}, line {number}: the key '{min(lost)}' comes too late to be read. {advice}")
                 notify(Notice(f"{name}, line {number}: the new key '{min(late)}' is ignored. {advice}", warning=True))
             yield Line(number, [as_text(cells.get(key)) for key in columns], record.excuse)
 
@@ -88,6 +95,11 @@ def object_records(data: Any, pick: Pick) -> tuple[str, Numbered]:
     if isinstance(data, Iterable) and not isinstance(data, bytes):
         return "the data", numbered(data if isinstance(data, Sequence) else iter(data))
     raise CtcError(f"Cannot read a {type(data).__name__}. Give a path, a list, a DataFrame or a datasets.Dataset.")
+
+
+def are_tuples(records: Numbered) -> bool:
+    """Whether the records are tuples, lists or an array's rows. A named tuple's fields count by their order too."""
+    return all(isinstance(each, list | tuple) or getattr(each, "ndim", 0) == 1 for _, each in records.look())
 
 
 def with_class_names(rows: Iterable[dict[str, Any]], names: Mapping[str, Sequence[str] | None]) -> Iterator[Any]:
@@ -130,10 +142,11 @@ def picker(name: str, sheet: str | None, likely: Collection[str]) -> Pick:
             [sheet] if sheet is not None else [each for each in tables if len(tables) == 1 or each.lower() in likely]
         )
         if len(chosen) != 1:
+            example = shell_word("train" if "train" in tables else next(iter(tables)))
             advice = (
                 f"Call the one to use '{min(likely)}'"
                 if likely
-                else f"Choose one with --sheet, such as --sheet {'train' if 'train' in tables else next(iter(tables))}"
+                else f"Choose one with --sheet, such as --sheet {example}"
             )
             raise CtcError(f"{name} holds several tables: {', '.join(tables)}. {advice}.")
         return chosen[0]

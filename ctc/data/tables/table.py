@@ -26,6 +26,8 @@ class Line(NamedTuple):
     cells: Sequence[str]
     # Why the row has no text or no label, if its format says.
     excuse: str = ""
+    # Whether its cells may lie under the wrong columns.
+    ragged: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,12 @@ class Table:
     notes: tuple[str, ...] = ()
     # The columns in which the format itself keeps labels.
     label_columns: tuple[str, ...] = ()
+    # Whether its rows are Python's tuples or lists, whose order says what each cell is.
+    tuples: bool = False
+    # What stood between a row's cells, for one that has too many.
+    delimiter: str = ","
+    # The encoding, if it is neither Unicode nor the user's choice.
+    guessed_encoding: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
