@@ -5,6 +5,7 @@ from torch.nn.functional import one_hot
 
 from ctc.heads.statistics import tokens
 from ctc.heads.statistics.blend import blended, refined, thresholds, usual_blend
+from ctc.heads.statistics.mixing import sums_of
 from ctc.heads.statistics.moments import no_moments, regrouped, with_rows
 from ctc.heads.statistics.terms import term_sets
 from ctc.heads.targets import MULTI_LABEL, SINGLE_LABEL
@@ -21,7 +22,7 @@ def test_moments_added_merged_and_taken_out_are_those_of_the_rows():
     added = with_rows(with_rows(no_moments(2, 6), rows[:40], signs[:40]), rows[40:], signs[40:])
     cases = [
         (added, rows[::2]),
-        (regrouped(added, [[0, 1]]), rows),
+        (regrouped(added, sums_of([[0, 1]], 2)), rows),
         (with_rows(added, rows[:10], -signs[:10]), rows[10::2]),
     ]
     for moments, own in cases:
@@ -38,7 +39,7 @@ def test_a_class_keeps_half_as_many_axes_as_it_has_rows():
 def test_first_token_weights_are_the_ridge_regression():
     rows = toy_rows(TOPICS, 6)
     terms, members = term_sets([(text,) for text, _ in rows]), one_hot(torch.arange(24) // 6).float()
-    change = tokens.Change(terms, members, 0 * members, members, 0 * members)
+    change = tokens.Change(terms, terms, members, 0 * members, members, 0 * members)
     fitted = tokens.with_terms(tokens.no_tokens(4, 4), change, torch.zeros(4), torch.ones(4))
     design = terms[:, fitted.terms.numpy()].toarray()
     counts = (design > 0).sum(axis=0)
