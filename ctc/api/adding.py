@@ -66,12 +66,16 @@ def checked(plan: Plan, target: Opened, splits: Splits, index: int, request: Req
     method = target.settings.method
     if request.labels and not keeps_features(plan.method, plan.options):
         raise CtcError(f"{no_statistics(method, plan.method)} --labels needs them, so use the default method.")
-    if splits.train and (tokenizer := getattr(plan.checkpoint.tokenizer, "backend_tokenizer", None)):
-        notice_illegible(splits.task.name, splits.train.rows, plan.checkpoint.name, tokenizer, request.notify)
+    check_legibility(plan, splits.task, splits.train, request.notify)
     for caveat in plan.caveats:
         request.notify(caveat)
     require_learnable(plan, method, splits.task, index)
     return replace(plan, updatable=True) if request.labels else plan
+
+
+def check_legibility(plan: Plan, task: Task, examples: Examples, notify: Listener) -> None:
+    if examples and (tokenizer := getattr(plan.checkpoint.tokenizer, "backend_tokenizer", None)):
+        notice_illegible(task.name, examples.rows, plan.checkpoint.name, tokenizer, notify)
 
 
 def learned(before: Model, splits: Splits, request: Request) -> Proposal:

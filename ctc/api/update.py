@@ -9,7 +9,7 @@ from time import perf_counter
 
 from torch import Tensor
 
-from ctc.api.adding import chooses_pieces
+from ctc.api.adding import check_legibility, chooses_pieces
 from ctc.api.evaluate import Evaluation, judge_examples
 from ctc.api.opening import Opened
 from ctc.api.reports import Changes, LearnReport, Proposal, Rival, with_score
@@ -50,6 +50,7 @@ def update_in(target: Opened, request: Request) -> Proposal:
     _notice_misspelt(old, task, notify)
 
     plan = resolve(target.settings, target.checkpoints)
+    check_legibility(plan, task, examples, notify)
     if examples and not known.rows and old.pieces == 1 and chooses_pieces(target, plan):
         task = replace(task, pieces=enough_pieces(plan, old, examples.rows, learned.max_length))
         state = with_task(state, index, replace(learned, task=replace(old, pieces=task.pieces)))

@@ -15,7 +15,7 @@ from ctc.data.tables.labelled import LabelledTable
 from ctc.data.task import Examples, Row, Task, label_sets
 from ctc.events import Listener
 from ctc.heads.statistics.texts import Texts
-from ctc.heads.statistics.vetting import Vetted, vet, vet_labels
+from ctc.heads.statistics.vetting import MOSTLY, Vetted, vet, vet_labels
 from ctc.heads.targets import Members, members_of, target_of
 from ctc.model.inference import given_labels, task_logits
 from ctc.model.model import Model
@@ -107,7 +107,8 @@ def with_emptied(verdict: Verdict, task: Task, texts: Texts, left: Sequence[floa
     leaving = texts.former[:, emptied].any(dim=1).nonzero()[:_SHOWN, 0]
     now, then = (_labelling(task, each[leaving]) for each in (texts.members, texts.former))
     first, moved = task.labels[emptied[0]], texts.members[texts.former[:, emptied[0]] > 0].sum(dim=0)
-    change = ("--rename", f"{first}={task.labels[int(moved.argmax())]}") if moved.any() else ("--drop", first)
+    whole = moved.max() > MOSTLY * texts.former[:, emptied[0]].sum()
+    change = ("--rename", f"{first}={task.labels[int(moved.argmax())]}") if whole else ("--drop", first)
     advice = f"If that is meant, use: ctc relabel MODEL {shell_word(task.name)} {change[0]} {shell_word(change[1])}"
     harm = f"It would leave no row of {quoted(task.labels[label] for label in emptied)}. {advice}"
     return with_harm(verdict, harm, _witnesses([texts.rows[row] for row in leaving.tolist()], now, then))

@@ -9,7 +9,7 @@ import torch
 
 import ctc
 from ctc.events import Notice
-from ctc.heads.statistics import ledger, tokens
+from ctc.heads.statistics import tokens
 from tests.command import invoke
 from tests.tiny import TOPICS, distinct_rows, slow, write_csv
 
@@ -91,12 +91,13 @@ def test_rows_that_are_learned_already_count_once(two):
     assert answers(appended) == [pytest.approx(each, abs=ROUNDING) for each in answers(updated(two, more)[0])]
 
 
-def test_a_file_too_large_for_the_ledger_is_still_noticed(blank, monkeypatch):
-    monkeypatch.setattr(ledger, "MOST_ENTRIES", 25)
-    model, _ = ctc.learn(blank, distinct_rows(rows=30), name="things")
-    assert len(model.state.tasks[0].tensors["statistics.ledger"]) == 25
-    assert updated(model, distinct_rows(rows=30))[1].train_rows == 0
-    assert updated(model, distinct_rows(rows=30, seed=3))[1].train_rows == 60
+def test_a_repeated_text_counts_once_and_goes_to_the_majority(blank):
+    disputed = "the old moon"
+    rows = [*distinct_rows(), (disputed, "fruit"), *[(disputed, "tools")] * 9]
+    model, report = ctc.learn(blank, rows, name="things", settings={"validation_shots": 0})
+    assert report.train_rows == 41
+    assert model.scorer(0).statistics.counts.tolist() == pytest.approx([20.1, 20.9])
+    assert next(ctc.predict(model, [disputed], task="things")).label == "tools"
 
 
 def test_a_correction_moves_a_row_to_its_right_label(blank):
@@ -135,11 +136,11 @@ def test_a_folder_and_a_model_in_memory_update_alike(two, tmp_path):
     assert answers(tmp_path) == answers(updated(two, distinct_rows(("pets",)))[0])
 
 
-def test_a_task_stops_growing_with_its_rows(blank, monkeypatch):
-    monkeypatch.setattr(ledger, "MOST_ENTRIES", 100)
-    monkeypatch.setattr(tokens, "MOST_WEIGHTS", 200)
+def test_a_task_grows_by_8_bytes_a_row(blank, monkeypatch):
+    monkeypatch.setattr(tokens, "MOST_WEIGHTS", 100)
     model, _ = ctc.learn(blank, distinct_rows(rows=300), name="things", settings={"validation_shots": 0})
-    assert ctc.info(updated(model, distinct_rows(rows=300, seed=1))[0]).tasks[0].bytes == ctc.info(model).tasks[0].bytes
+    grown = updated(model, distinct_rows(rows=300, seed=1))[0]
+    assert ctc.info(grown).tasks[0].bytes - ctc.info(model).tasks[0].bytes == 8 * 600
 
 
 def test_routing_and_fit_follow_an_update(two):
