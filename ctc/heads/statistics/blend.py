@@ -114,7 +114,9 @@ def thresholds(blend: Blend, target: Target, counts: Counts) -> Float[Tensor, " 
     candidates, (hits, sizes) = torch.tensor(target.thresholds), blend.tallies.unbind(dim=2)
     usual = target.log_prior(counts).sigmoid().sqrt().clamp(max=USUAL_THRESHOLD)
     doubt = (candidates - usual[:, None]).abs() / (1 + hits[:, :1]).sqrt()
-    return candidates[(2 * hits / sizes.clamp(min=1) - doubt).argmax(dim=1)]
+    chosen = candidates[(2 * hits / sizes.clamp(min=1) - doubt).argmax(dim=1)]
+    # A label with no rows is not known to be rare. At a rare label's threshold, its name alone would take most texts.
+    return chosen.masked_fill(counts[: len(chosen)] == 0, USUAL_THRESHOLD)
 
 
 def _tallies(target: Target, probabilities: Logits, members: Members) -> Float[Tensor, "classes thresholds 2"]:
