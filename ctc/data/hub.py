@@ -5,7 +5,7 @@ from typing import Any
 from ctc.core.quiet import quiet_datasets
 from ctc.data.downloads import reported_download
 from ctc.errors import CtcError, first_line
-from ctc.events import Listener, ignore
+from ctc.events import Listener, ignore, warn
 
 
 def from_hub(
@@ -22,7 +22,7 @@ def from_hub(
     try:
         with quiet_datasets():
             # Asking for the size costs requests, which are wasted if nobody listens.
-            if notify is ignore:
+            if notify in (ignore, warn):
                 return datasets.load_dataset(hub_id, config, split=split)
             with reported_download(hub_id, datasets.load_dataset_builder(hub_id, config), instead, notify):
                 return datasets.load_dataset(hub_id, config, split=split)

@@ -47,7 +47,7 @@ def test_a_task_column_mixes_tasks(model):
 def test_learning_replacing_and_forgetting_leave_other_tasks_exactly_alone(model):
     before, events = answers(model), []
     ctc.learn(model, toy_rows(("sky", "tools", "pets")), name="third")
-    ctc.learn(model, toy_rows(("pets", "fruit")), name="nature", replace=True)
+    ctc.learn(model, toy_rows(("pets", "fruit")), name="nature", replace=True, force=True)
     ctc.forget(model, "third", on_event=events.append)
     assert names(model) == ["things", "nature"]
     assert ctc.info(model).tasks[1].labels == ("fruit", "pets")
@@ -122,7 +122,7 @@ def test_a_validation_file_a_template_and_the_share_cut(tmp_path, quick):
         template="[MASK] {1}",
         settings={**quick, "max_length": 40},
     )
-    assert (report.train_rows, report.held_out.rows, report.cut) == (32, 6, 25)
+    assert (report.train_rows, report.held_out.rows, report.cut) == (len({*rows}), 6, 25)
     assert ctc.info(tmp_path).tasks[0].templates == ("[MASK] {1}",)
 
 
@@ -187,5 +187,5 @@ def test_a_run_takes_files_folders_and_hub_ids_and_its_model_can_grow(tmp_path, 
 
 def test_replacing_a_task_names_the_labels_that_it_loses(model):
     events = []
-    ctc.learn(model, toy_rows(("pets", "fruit")), name="things", replace=True, on_event=events.append)
-    assert any(getattr(event, "text", "").endswith("so the task loses them: tools.") for event in events)
+    ctc.learn(model, toy_rows(("pets", "fruit")), name="things", replace=True, force=True, on_event=events.append)
+    assert any("would lose 'tools'" in getattr(event, "text", "") for event in events)

@@ -7,6 +7,7 @@ import random
 import pytest
 
 import ctc
+from ctc.api.reports import Verdict
 from ctc.events import CtcWarning
 from tests.command import invoke
 from tests.tiny import TOPICS, distinct_rows, write_csv
@@ -54,7 +55,7 @@ def files(folder):
     ids=["plain", "one label", "a new label", "one row"],
 )
 def test_an_honest_week_is_usual(taught, rows):
-    assert verdict(taught, rows) == ctc.Verdict("usual")
+    assert verdict(taught, rows) == Verdict("usual")
 
 
 def test_a_few_wrong_labels_pass(taught):
@@ -69,7 +70,7 @@ def test_a_young_model_takes_its_first_rows(blank):
 def test_labels_that_were_wrong_are_corrections(blank):
     muddled = distinct_rows(("pets",), 24, seed=3)
     model, _ = ctc.learn(blank, distinct_rows(OLD) + recoded(muddled, pets="fruit"), name="things")
-    assert verdict(model, muddled) == ctc.Verdict("corrections")
+    assert verdict(model, muddled) == Verdict("corrections")
 
 
 @pytest.mark.parametrize(
@@ -168,7 +169,7 @@ def test_a_replacement_keeps_the_tasks_settings_unless_they_are_given(blank):
         return learned.task.templates, learned.max_length, learned.task.pieces, bool(model.scorer(0).statistics.tokens)
 
     settings = {"max_length": 24, "pieces": 3, "token_weights": False}
-    first, _ = ctc.learn(blank, WEEK, name="things", template="about {text} [MASK]", settings=settings)
+    first, _ = ctc.learn(blank, WEEK, name="things", template="about {1} [MASK]", settings=settings)
     again, _ = ctc.learn(first, TEST, name="things", replace=True)
-    assert setup(again) == setup(first) == (("about {text} [MASK]",), 24, 3, False)
+    assert setup(again) == setup(first) == (("about {1} [MASK]",), 24, 3, False)
     assert setup(ctc.learn(first, TEST, name="things", replace=True, settings={"pieces": 2})[0])[1:] == (24, 2, False)

@@ -110,7 +110,7 @@ def test_a_search_over_a_pipeline_loads_the_backbone_once(checkpoint, monkeypatc
     monkeypatch.setattr(models, "load_backbone", lambda *arguments: loads.append(1) or load(*arguments))
     pipeline = make_pipeline(FunctionTransformer(np.char.lower), ctc.Classifier(checkpoint(), method="probe"))
     grid = [{"classifier__max_length": np.array([32])}, {"classifier__method": ["per-task"]}]
-    search = GridSearchCV(pipeline, grid, cv=2, scoring="roc_auc", error_score="raise").fit(*data())
+    search = GridSearchCV(pipeline, grid, cv=2, scoring="roc_auc", error_score="raise").fit(*data(rows=16))
     assert search.best_score_ > 0.9
     assert cross_val_score(pipeline, *data(), cv=2).min() > 0.7
     assert len(loads) == 1

@@ -3,7 +3,7 @@
 import json
 import pickle
 import shutil
-from itertools import groupby
+from itertools import compress, groupby
 from operator import attrgetter
 
 import numpy as np
@@ -11,6 +11,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import ctc
+from ctc.heads.statistics.terms import term_sets
 from tests.released import stored
 from tests.released.stored import FOLDER, SAVED, TEXTS
 
@@ -64,11 +65,15 @@ def test_texts_go_to_the_tasks_that_they_went_to():
 
 
 @pytest.mark.parametrize("task", HOMES)
-def test_a_task_saved_again_answers_much_as_it_did(task, tmp_path):
+def test_a_task_saved_again_answers_as_it_did_but_for_the_terms_that_it_sheds(task, tmp_path):
     ctc.save(ctc.load(FOLDER / HOMES[task]), tmp_path / "again")
-    found = [each["probabilities"] for each in stored.answers(tmp_path / "again", task)]
-    # A save may leave out the weights of rare terms, which the first six texts do not have.
-    assert found[:6] == [pytest.approx(each["probabilities"], abs=0.1) for each in RECORDED[task][:6]]
+    again = ctc.load(tmp_path / "again")
+    kept = next(each.tensors for each in again.state.tasks if each.task.name == task)["statistics.tokens.terms"]
+    shed = np.setdiff1d(tensors_of(task)["statistics.tokens.terms"], kept.numpy())
+    whole = term_sets([(text,) for text in TEXTS])[:, shed].sum(axis=1) == 0
+    assert whole.any()
+    pairs = zip(stored.answers(again, task), as_recorded(task), strict=True)
+    assert all(found["probabilities"] == old["probabilities"] for found, old in compress(pairs, whole))
 
 
 @pytest.mark.parametrize("task", HOMES)

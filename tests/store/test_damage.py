@@ -6,7 +6,7 @@ import ctc
 from ctc import CtcError
 from ctc.events import Notice
 from ctc.store.manifest import read_manifest, tensor_path
-from tests.released.interface import serving
+from tests.serving.test_server import serving
 from tests.tiny import small, toy_rows
 
 pytestmark = pytest.mark.unchecked
@@ -88,7 +88,7 @@ def test_a_damaged_run_does_not_pass_for_a_finished_one(tmp_path, quick):
 @pytest.mark.slow
 def test_a_server_answers_for_the_intact_task_and_refuses_the_rest(model):
     damage(model, 0)
-    with serving(model) as client:
+    with serving(model) as (_, client):
         replies = [client.post("/predict", json={"text": "cat", "task": task}) for task in ("nature", "things", None)]
     assert [reply.status_code for reply in replies] == [200, 422, 422]
     assert all("'things' is damaged" in reply.text for reply in replies[1:])

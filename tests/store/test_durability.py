@@ -34,7 +34,7 @@ def perform(command, folder, settings):
         ctc.learn(folder, toy_rows(("sky", "tools"), rows=6), name="things", update=True)
     else:
         name, replace = ("things", True) if command == "replace" else ("new", False)
-        ctc.learn(folder, toy_rows(("sky", "tools"), rows=6), name=name, replace=replace, settings=settings)
+        ctc.learn(folder, toy_rows(("sky", "tools"), rows=6), name=name, replace=replace, force=True, settings=settings)
 
 
 def before_each_step(patch, action):

@@ -232,7 +232,9 @@ def test_a_model_saved_by_an_earlier_version_gives_the_same_predictions(name, mo
     expected = json.loads((SAVED / f"{name}.json").read_text())
     loaded = ctc.load(SAVED / name, backbone=str(SAVED / "backbone"), device="cpu")
     for case in expected:
-        (prediction,) = ctc.predict(loaded, [case["texts"]], task=case["task"])
+        # Tasks that cannot be told from the likeliest answer beside it.
+        found = ctc.predict(loaded, [case["texts"]], task=case["task"])
+        prediction = max(found, key=lambda each: each.task_confidence or 0)
         for name, value in case["expected"].items():
             assert getattr(prediction, name) == pytest.approx(value, abs=1e-3)
     assert len({case["task"] for case in expected}) >= 3
