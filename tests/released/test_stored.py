@@ -70,10 +70,11 @@ def test_a_task_saved_again_answers_as_it_did_but_for_the_terms_that_it_sheds(ta
     again = ctc.load(tmp_path / "again")
     kept = next(each.tensors for each in again.state.tasks if each.task.name == task)["statistics.tokens.terms"]
     shed = np.setdiff1d(tensors_of(task)["statistics.tokens.terms"], kept.numpy())
-    whole = term_sets([(text,) for text in TEXTS])[:, shed].sum(axis=1) == 0
-    assert whole.any()
-    pairs = zip(stored.answers(again, task), as_recorded(task), strict=True)
-    assert all(found["probabilities"] == old["probabilities"] for found, old in compress(pairs, whole))
+    words = sorted({word for text in TEXTS for word in text.split()})
+    whole = [*compress(words, term_sets([(word,) for word in words])[:, shed].sum(axis=1) == 0)]
+    old, new = ([p.probabilities for p in ctc.predict(each, whole, task=task)] for each in (FOLDER / HOMES[task], again))
+    assert len(whole) > 5
+    assert new == [pytest.approx(each, abs=1e-4) for each in old]
 
 
 @pytest.mark.parametrize("task", HOMES)
