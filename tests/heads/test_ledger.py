@@ -14,7 +14,7 @@ from ctc.heads.statistics.record import PREFIX, relabelled, statistics_of, stati
 from ctc.heads.statistics.terms import term_sets
 from ctc.heads.statistics.tokens import rows_with_terms
 from ctc.heads.targets import MULTI_LABEL, SINGLE_LABEL
-from tests.heads.synthetic import TOPICS, answers, blank, new_text, rows_of, stored, taught, texts_of
+from tests.heads.synthetic import TOPICS, answers, blank, names_of, new_text, rows_of, stored, taught, texts_of
 
 pytestmark = pytest.mark.unchecked
 
@@ -154,3 +154,12 @@ def test_an_expert_that_is_always_wrong_gets_no_weight_below_zero(target):
 def test_a_label_with_no_rows_is_not_taken_for_a_rare_one():
     rare, rowless = thresholds(usual_blend(MULTI_LABEL, 2), MULTI_LABEL, torch.tensor([3.0, 0, 500]))
     assert rare < 0.1 < 0.3 < rowless
+
+
+def test_a_label_with_no_rows_is_held_back_until_its_first_row():
+    labels, rows = TOPICS[:4], overlapping_rows(0)
+    named = relabelled(learned(rows, MULTI_LABEL), [[0], [1], [2], []], names_of(labels))
+    assert named.views[0].blend.weights[3, EXPERTS] < -1
+    assert answers(named, [text for text, _ in overlapping_rows(1)])[:, 3].float().mean() < 0.1
+    assert taught(named, labels, rows_of(labels[3:], 1)).views[0].blend.weights[3, EXPERTS] == pytest.approx(0, abs=0.1)
+    assert relabelled(named, [[3, 0], [1], [2]]).views[0].blend.weights[0, EXPERTS] == 0

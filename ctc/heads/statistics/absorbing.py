@@ -12,7 +12,7 @@ from ctc.heads.statistics.blend import blended, faded, refined
 from ctc.heads.statistics.discriminant import closeness, feature_evidence, fit_discriminant
 from ctc.heads.statistics.ledger import entered
 from ctc.heads.statistics.moments import with_rows
-from ctc.heads.statistics.record import Start, Statistics, View, skew, with_moments
+from ctc.heads.statistics.record import Start, Statistics, View, restrained, skew, unrestrained, with_moments
 from ctc.heads.statistics.terms import learnable_terms, term_sets
 from ctc.heads.statistics.texts import Texts
 from ctc.heads.statistics.tokens import Change, token_scores, with_terms
@@ -45,13 +45,13 @@ def absorb(
     """
     unseen, scored = torch.zeros(len(features), *texts.members.shape), torch.zeros_like(texts.known)
     first = statistics.counts if statistics.counts.any() else texts.members.sum(dim=0)
-    statistics = replace(statistics, start=statistics.start or Start(named=False, skew=skew(first)))
+    statistics = replace(unrestrained(statistics), start=statistics.start or Start(named=False, skew=skew(first)))
     size = min(_MOST_ROWS, _MOST_SCORES // statistics.classes)
     for part in (slice(row, row + size) for row in range(0, len(texts.rows), size)):
         change, trusted = _change(statistics, texts, part), None if unprompted is None else unprompted[part]
         statistics, unseen[:, part], scored[part] = _absorb(statistics, change, features[:, part], trusted, notify)
     ledger = entered(statistics.ledger, texts.fingerprints, texts.members)
-    return Absorbed(replace(statistics, ledger=ledger), unseen, scored)
+    return Absorbed(replace(restrained(statistics), ledger=ledger), unseen, scored)
 
 
 def _change(statistics: Statistics, texts: Texts, part: slice) -> Change:

@@ -15,6 +15,7 @@ from ctc.heads.statistics.drawn import fit_drawn
 from ctc.heads.statistics.ledger import Ledger, ledger_of, ledger_tensors, no_entries, renumbered
 from ctc.heads.statistics.mixing import sums_of, unions_of
 from ctc.heads.statistics.moments import Moments, no_moments, regrouped
+from ctc.heads.statistics.rowless import held_back, released
 from ctc.heads.statistics.tokens import Tokens, no_tokens, regrouped_tokens
 from ctc.heads.statistics.usual import Usual, before_any_row
 from ctc.heads.targets import Counts, Target
@@ -98,6 +99,18 @@ def with_moments(view: View, moments: Moments, names: Names) -> View:
     return replace(view, moments=moments, drawn=fit_drawn(moments, names))
 
 
+def restrained(statistics: Statistics) -> Statistics:
+    """With the labels that have no rows held back. Whatever changes the statistics ends with this."""
+    target, names = statistics.target, statistics.names
+    views = (replace(v, blend=held_back(v.blend, target, v.moments, names, v.drawn)) for v in statistics.views)
+    return replace(statistics, views=tuple(views))
+
+
+def unrestrained(statistics: Statistics) -> Statistics:
+    views = (replace(v, blend=released(v.blend, statistics.target, statistics.counts)) for v in statistics.views)
+    return replace(statistics, views=tuple(views))
+
+
 def relabelled(statistics: Statistics, sources: Sequence[Sequence[int]], names: Names | None = None) -> Statistics:
     """A label for each of `sources`, made of the old labels that it names. What none names is dropped.
 
@@ -107,15 +120,18 @@ def relabelled(statistics: Statistics, sources: Sequence[Sequence[int]], names: 
     mixing = unions_of(sources, statistics.ledger, statistics.counts) if target.overlapping else sums_of(sources, old)
     if names is None:
         names = Names(statistics.names.origin, statistics.names.directions[[each[0] for each in sources]])
-    blends = (replace(view, blend=regrouped_blend(view.blend, target, sources)) for view in statistics.views)
+    blends = (
+        replace(view, blend=regrouped_blend(view.blend, target, sources)) for view in unrestrained(statistics).views
+    )
     views = tuple(with_moments(view, regrouped(view.moments, mixing), names) for view in blends)
-    return replace(
+    changed = replace(
         statistics,
         names=names,
         views=views,
         tokens=statistics.tokens and regrouped_tokens(statistics.tokens, mixing, len(sources)),
         ledger=renumbered(statistics.ledger, sources, old, overlapping=target.overlapping),
     )
+    return restrained(changed)
 
 
 def has_statistics(tensors: Mapping[str, Tensor]) -> bool:
