@@ -4,8 +4,9 @@ Every account is rescaled to the rows' own shares of the labels, so it counts fo
 """
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 
 import torch
 from jaxtyping import Float
@@ -14,12 +15,16 @@ from torch import Tensor
 
 from ctc.heads.targets import Logits, Members, Target
 
-# The honest account may find the head this much less sharp than it claims, as after drift or with few rows,
-SHARPNESS = (0.35, 0.6, 1.0)
-# its mistakes picked out this many times as often as its other answers,
-PICKING = (1.0, 3.0, 10.0, 50.0)
-# and this share of the labels careless. In the account of noise, half or more are.
-CARELESS, NOISE = (0.01, 0.2), (0.6, 0.8)
+# Each account is a mixture. These give its parts' values and their prior chances, as chosen by benchmarks/verdicts.py.
+# The head may be less sharp than it claims, as after drift, or more, as with few rows.
+SHARPNESS = {0.35: 0.04, 0.6: 0.17, 1.0: 0.59, 1.5: 0.2}
+# In this share of honest files its mistakes were picked out, so many times as often as its other answers.
+PICKED = 0.3
+PICKING = {2.0: 0.14, 4.0: 0.14, 8.0: 0.14, 20.0: 0.14, 100.0: 0.14, 3000.0: 0.3}
+# A blunt head and picked mistakes together could explain any labels, so they are seldom both allowed.
+SHARPNESS_IF_PICKED = {0.6: 0.07, 1.0: 0.68, 1.5: 0.25}
+# The share of the labels that have nothing to do with their texts.
+CARELESS, NOISE = {0.01: 0.8, 0.1: 0.15, 0.25: 0.05}, {0.6: 0.15, 0.8: 0.15, 1.0: 0.7}
 _SCALINGS = 8
 
 
@@ -40,17 +45,24 @@ def accounts_of(target: Target, logits: Logits, members: Members) -> Accounts:
     logits, members, given = logits[:, present], members[:, present], given[:, present]
     chance = _log_likelihoods(target, torch.zeros_like(logits), members)
 
-    def best(trial: Logits, noises: tuple[float, ...]) -> float:
-        gain = _log_likelihoods(target, trial, members) - chance
-        mixed = (torch.logaddexp(gain + math.log(1 - noise), torch.tensor(math.log(noise))) for noise in noises)
-        return max(float(each.sum()) for each in mixed)
+    def mixed(trials: Iterable[tuple[Logits, float]], noises: Mapping[float, float]) -> float:
+        noise, priors = torch.tensor([*noises])[:, None], torch.tensor([*noises.values()])
+        parts = []
+        for trial, prior in trials:
+            gain = _log_likelihoods(target, trial, members) - chance
+            parts.append(torch.logaddexp(gain + (1 - noise).log(), noise.log()).sum(dim=1) + (prior * priors).log())
+        return float(torch.cat(parts).logsumexp(dim=0))
 
-    trials = (sharpness * logits - math.log(picking) * given for sharpness, picking in product(SHARPNESS, PICKING))
-    honest, noise = max(best(trial, CARELESS) for trial in trials), max(0.0, best(logits, NOISE))
+    plain = [(sharpness * logits, prior) for sharpness, prior in SHARPNESS.items()]
+    picked = (
+        (sharpness * logits - math.log(picking) * given, PICKED * one * other)
+        for (sharpness, one), (picking, other) in product(SHARPNESS_IF_PICKED.items(), PICKING.items())
+    )
+    honest = mixed(chain(((trial, (1 - PICKED) * prior) for trial, prior in plain), picked), CARELESS)
     order = torch.arange(members.shape[1]) if target.overlapping else _likeliest_order(given, members)
     moved = int((order != torch.arange(len(order))).sum())
-    swapped = max(best(each * logits[:, order], CARELESS) for each in SHARPNESS) if moved else -math.inf
-    return Accounts(honest, noise, swapped - moved * math.log(len(order)))
+    swapped = mixed(((trial[:, order], prior) for trial, prior in plain), CARELESS) if moved else -math.inf
+    return Accounts(honest, mixed([(logits, 1.0)], NOISE), swapped - moved * math.log(len(order)))
 
 
 def _log_likelihoods(target: Target, logits: Logits, members: Members) -> Float[Tensor, " rows"]:

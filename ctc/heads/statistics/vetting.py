@@ -19,16 +19,16 @@ from ctc.heads.targets import Logits, Members, Target
 
 Harm = Literal["noise", "swapped", "renamed", "erased", "foreign"]
 
-# By how many nats a harmful account must lead. By chance it does in under one file in a hundred.
-LEAD = 3.0
+# By how many nats a harmful account must lead. docs/results.md has how seldom it does by chance.
+LEAD = 2.5
 # With fewer rows, nothing is sure enough to refuse them. Of more, a sample is enough.
 FEWEST_ROWS, MOST_ROWS = 20, 2000
 # A label with fewer rows is known too little to say that a text does not fit it.
 FEWEST_OF_A_LABEL = 5
 # A file is one of new labels if this share of its texts has no other.
 MOSTLY = 0.8
-# Texts are far from a task if half of them have a lower fit.
-FAR = 0.01
+# Texts are far from a task, or unusual for it, if half of them have a lower fit.
+FAR, UNUSUAL = 0.01, 0.1
 _FOLDS = 3
 
 
@@ -88,11 +88,11 @@ def _plain(known: Statistics, shares: Members) -> Members:
 
 def _among_old_labels(target: Target, logits: Logits, members: Members, fit: Float[Tensor, " rows"]) -> Harm | None:
     accounts = accounts_of(target, logits, members)
-    if fit.median() < FAR and len(members.unique(dim=0)) > 1 and accounts.honest < LEAD:
+    if fit.median() < FAR and len(members.unique(dim=0)) > 1 and accounts.honest < 0:
         return "foreign"
     if max(accounts.noise, accounts.swapped) < accounts.honest + LEAD:
         return None
-    return "swapped" if accounts.swapped > accounts.noise else "noise"
+    return "swapped" if accounts.swapped > accounts.noise else "foreign" if fit.median() < UNUSUAL else "noise"
 
 
 def _among_new_labels(
