@@ -21,11 +21,13 @@ BUCKETS = 2**18
 PIECE = 4
 # Nothing is kept of a word or a term that is in fewer rows, since hashes of pieces can be chained into words.
 FEWEST_ROWS = 3
+# An address has too many forms to list, but most have a number. A word just before or after one counts as half a row.
+_BEFORE_NUMBER, _AFTER_NUMBER = 2, 4
 # From here on, scripts have a character for each syllable or word, and often no spaces.
 _DENSE_SCRIPTS, _DENSE_PIECE = "\u2e80", 2
 # Of a longer text, as many characters from each end.
 _END = 10_000
-_WORD = re.compile(r"\w+|[^\w\s]")
+_WORD, _LETTERS, _DIGIT = re.compile(r"\w+|[^\w\s]"), re.compile(r"\w+"), re.compile(r"\d")
 
 
 def term_sets(rows: Sequence[Row]) -> csr_array:
@@ -36,15 +38,18 @@ def term_sets(rows: Sequence[Row]) -> csr_array:
 def learnable_terms(rows: Sequence[Row], terms: csr_array, known: Collection[int]) -> csr_array:
     """The rows' `terms`, but for those that may tell of a person: of numbers, addresses and rare words.
 
-    A word is rare unless it is in `FEWEST_ROWS` of these rows, or its own bucket is among the `known`.
+    A word is rare unless it is in `FEWEST_ROWS` of these rows, or all its buckets are among the `known`.
     """
     words = [_words(row, without_identifiers) for row in rows]
     counts = Counter(chain.from_iterable(words))
+    halves = Counter(chain.from_iterable(own & _beside_numbers(row) for own, row in zip(words, rows, strict=True)))
     # In a dense script what is called a word here is a whole phrase, and its pieces are the words.
     usual = {
         word
         for word, count in counts.items()
-        if count >= FEWEST_ROWS or max(word[1]) >= _DENSE_SCRIPTS or _terms(*word)[0] in known
+        if count - halves[word] / 2 >= FEWEST_ROWS
+        or max(word[1]) >= _DENSE_SCRIPTS
+        or all(term in known for term in _terms(*word))
     }
     return csr_array(terms.multiply(_matrix([own & usual for own in words]).sign()))
 
@@ -65,9 +70,23 @@ def _matrix(rows: Sequence[Collection[_Word]]) -> csr_array:
 
 
 def _words(row: Row, screen: Callable[[str], str] = str) -> set[_Word]:
-    ends = (text if len(text) <= 2 * _END else f"{text[:_END]} {text[-_END:]}" for text in row)
-    plain = (screen(unicodedata.normalize("NFKC", text)).casefold() for text in ends)
-    return {(field, word) for field, text in enumerate(plain) for word in _WORD.findall(text)}
+    return {(field, word) for field, text in enumerate(row) for word in _WORD.findall(_plain(text, screen))}
+
+
+def _beside_numbers(row: Row) -> set[_Word]:
+    fields = ((field, _LETTERS.findall(_plain(text))) for field, text in enumerate(row) if _DIGIT.search(text))
+    return {
+        (field, word)
+        for field, words in fields
+        for place, number in enumerate(words)
+        if _DIGIT.search(number)
+        for word in words[max(place - _BEFORE_NUMBER, 0) : place + _AFTER_NUMBER + 1]
+    }
+
+
+def _plain(text: str, screen: Callable[[str], str] = str) -> str:
+    ends = text if len(text) <= 2 * _END else f"{text[:_END]} {text[-_END:]}"
+    return screen(unicodedata.normalize("NFKC", ends)).casefold()
 
 
 def _terms(field: int, word: str) -> list[int]:
