@@ -72,6 +72,8 @@ def verdict_on(model: Model, index: int, task: Task, news: News, *, suspect: boo
     if not (texts.rows and scorer):
         return Verdict("usual"), None
     vetted = vet(scorer, texts, news.features, given=news.given, suspect=suspect)
+    if news.resent and (again := verdict_on(model, index, task, news.resent, suspect=suspect)[0]).harms:
+        return again, vetted
     mends = vetted.mistakes or 2 * int(texts.known.sum()) > len(texts.rows)
     return _verdict(model, index, task, texts.rows, texts.members, vetted, "corrections" if mends else "usual"), vetted
 

@@ -16,6 +16,7 @@ from ctc.heads.gaussian import gaussian_of, gaussian_tensors, with_points
 from ctc.heads.statistics.absorbing import Absorbed, absorb
 from ctc.heads.statistics.record import Statistics, has_prompted_view, has_statistics, relabelled, statistics_of
 from ctc.heads.statistics.texts import Texts, distinct_texts, only
+from ctc.heads.statistics.vetting import resent_sample
 from ctc.heads.targets import members_of, target_of
 from ctc.methods.full.classes import classes_of
 from ctc.methods.method import keeps_features
@@ -40,6 +41,8 @@ class News:
     cut: int
     # The distinct texts that they are among.
     given: int
+    # If many texts are corrected: some that it had learned, corrected or not.
+    resent: "News | None" = None
 
 
 @dataclass(frozen=True)
@@ -89,16 +92,21 @@ def news_for(model: Model, index: int, task: Task, examples: Examples, notify: L
 
 
 def _news(model: Model, index: int, statistics: Statistics, examples: Examples, notify: Listener) -> News:
-    network, learned = model.network, model.state.tasks[index]
     given = distinct_texts(statistics, examples.rows, members_of(examples, statistics.classes))
-    texts, views = only(given, given.news), 1 + has_prompted_view(learned.tensors)
+    news, resent = _seen(model, index, only(given, given.news), len(given.rows), notify), resent_sample(given)
+    return replace(news, resent=resent and _seen(model, index, resent, len(resent.rows), notify))
+
+
+def _seen(model: Model, index: int, texts: Texts, given: int, notify: Listener) -> News:
+    network, learned = model.network, model.state.tasks[index]
+    views = 1 + has_prompted_view(learned.tensors)
     if not texts.rows:
-        return News(texts, torch.zeros(views, 0, len(statistics.names.origin)), 0, len(given.rows))
+        return News(texts, torch.zeros(views, 0, 0), 0, given)
     corpus = build_corpus(network, learned.task, texts.rows, learned.max_length)
     if views > 1:
         corpus = with_cache(network, corpus, network.runtime.cache_bytes, notify)
     features = view_features(network, corpus, view_prompts(model, index, views), "describing", notify)
-    return News(texts, features, int(corpus.cut.sum()), len(given.rows))
+    return News(texts, features, int(corpus.cut.sum()), given)
 
 
 def relabel_task(

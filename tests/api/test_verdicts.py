@@ -18,7 +18,7 @@ WEEK, TEST = distinct_rows(OLD, 15, seed=1), distinct_rows(OLD, 15, seed=9)
 
 @pytest.fixture(scope="module")
 def blank(checkpoint):
-    return ctc.new_model({"backbone": checkpoint(), "device": "cpu", "method": "probe"})
+    return ctc.new_model({"backbone": checkpoint(), "device": "cpu", "method": "probe", "readout": "mean"})
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +94,7 @@ def test_labels_that_do_not_fit_are_refused_with_their_rows(taught, rows, cause,
 
 
 def test_texts_of_another_subject_are_refused(taught):
-    rows = [(text, OLD[place % 3]) for place, (text, _) in enumerate(distinct_rows(("sky",), 45))]
+    rows = [(f"{'? ' * 9} {text}", OLD[place % 3]) for place, (text, _) in enumerate(distinct_rows(("sky",), 45))]
     assert verdict(taught, rows).kind == "foreign"
 
 
@@ -115,11 +115,11 @@ def test_taking_a_labels_last_rows_is_refused_and_relabel_is_advised(taught):
 
 
 def test_a_clear_fall_on_the_test_rows_is_refused(taught):
-    rows = recoded(distinct_rows(OLD)[:19], fruit="produce")
+    rows = recoded(distinct_rows(OLD)[:19], fruit="tools")
     assert not verdict(taught, rows).harms
     found = verdict(taught, rows, test=TEST)
     assert "lowers the test score" in found.harms[0]
-    assert {(row.labels, row.predicted) for row in found.rows} == {(("fruit",), ("produce",))}
+    assert {(row.labels, row.predicted) for row in found.rows} == {(("fruit",), ("tools",))}
     assert not verdict(taught, WEEK, test=TEST).harms
 
 

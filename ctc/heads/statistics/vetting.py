@@ -29,6 +29,8 @@ FEWEST_OF_A_LABEL = 5
 MOSTLY = 0.8
 # Texts are far from a task, or unusual for it, if half of them have a lower fit.
 FAR, UNUSUAL = 0.01, 0.1
+# If this share of a file's learned texts are corrected, so many of them are judged together, corrected or not.
+_MANY_CORRECTED, _MOST_RESENT = 0.1, 500
 _FOLDS = 3
 
 
@@ -61,6 +63,18 @@ def vet(
         order = fit.argsort(descending=harm != "foreign", stable=True)
         return Vetted(harm, logits, order[strange[order]])
     return vet_labels(known.target, logits, members[:, :old] * (known.counts[:old] >= FEWEST_OF_A_LABEL), fit)
+
+
+def resent_sample(given: Texts) -> Texts | None:
+    """Learned texts that are to be vetted as well, if there is cause.
+
+    When an old file's labels are shifted, the rows that chance leaves right are no news. Without them, the rest look
+    like mistakes that were picked out.
+    """
+    known, corrected = int(given.known.sum()), int((given.known & given.news).sum())
+    if corrected == known or corrected < max(FEWEST_ROWS // 2, _MANY_CORRECTED * known):
+        return None
+    return only(given, given.known & (given.known.cumsum(dim=0) <= _MOST_RESENT))
 
 
 def vet_labels(target: Target, logits: Logits, members: Members, fit: Float[Tensor, " rows"] | None = None) -> Vetted:
