@@ -7,6 +7,7 @@ import ctc
 from ctc.data.task import Task
 from ctc.encoder.corpus import build_corpus
 from ctc.encoder.features import corpus_features
+from ctc.model import lengths
 from tests import tiny
 from tests.command import invoke
 
@@ -51,6 +52,19 @@ def test_learn_suggests_pieces_and_they_see_what_was_cut(tmp_path, capsys, check
     assert ctc.learn(tmp_path / "model", buried(3, "more"), update=True).cut == 0
     assert ctc.info(tmp_path / "model").tasks[0].pieces == 4
     assert ctc.evaluate(tmp_path / "model", test).accuracy > 90
+
+
+def test_learn_chooses_the_pieces_that_hold_the_texts_within_a_bound_on_the_work(checkpoint, monkeypatch):
+    blank = ctc.new_model({"backbone": checkpoint(), "device": "cpu", "method": "probe"})
+    rows = [(f"{'the ' * 150} {text} {'a ' * 100}", label) for text, label in buried(4, 0)]
+
+    def chosen(rows, **settings):
+        report = ctc.learn(blank, rows, name="long", settings=settings)[1]
+        return report.pieces, report.cut
+
+    assert [chosen(rows), chosen(buried(4, 0)), chosen(rows, pieces=2)] == [(3, 0), (1, 0), (2, 100)]
+    monkeypatch.setattr(lengths, "_WORK", 0)
+    assert chosen(rows) == (1, 100)
 
 
 def test_a_method_that_trains_the_encoder_refuses_pieces(quick):

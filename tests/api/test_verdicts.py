@@ -115,11 +115,11 @@ def test_taking_a_labels_last_rows_is_refused_and_relabel_is_advised(taught):
 
 
 def test_a_clear_fall_on_the_test_rows_is_refused(taught):
-    rows = recoded(distinct_rows(OLD)[:19], fruit="tools")
+    rows = recoded(distinct_rows(("fruit",), 100, seed=4), fruit="produce")
     assert not verdict(taught, rows).harms
     found = verdict(taught, rows, test=TEST)
     assert "lowers the test score" in found.harms[0]
-    assert {(row.labels, row.predicted) for row in found.rows} == {(("fruit",), ("tools",))}
+    assert {(row.labels, row.predicted) for row in found.rows} == {(("fruit",), ("produce",))}
     assert not verdict(taught, WEEK, test=TEST).harms
 
 
