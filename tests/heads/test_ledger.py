@@ -162,4 +162,12 @@ def test_a_label_with_no_rows_is_held_back_until_its_first_row():
     assert named.views[0].blend.weights[3, EXPERTS] < -1
     assert answers(named, [text for text, _ in overlapping_rows(1)])[:, 3].float().mean() < 0.1
     assert taught(named, labels, rows_of(labels[3:], 1)).views[0].blend.weights[3, EXPERTS] == pytest.approx(0, abs=0.1)
-    assert relabelled(named, [[3, 0], [1], [2]]).views[0].blend.weights[0, EXPERTS] == 0
+
+
+def test_a_merged_label_keeps_its_calibration_only_from_a_source_that_is_most_of_it():
+    named = relabelled(learned(overlapping_rows(0), MULTI_LABEL), [[0], [1], [2], []], names_of(TOPICS[:4]))
+    before, after = named.views[0].blend, relabelled(named, [[3, 0], [1, 2]]).views[0].blend
+    assert torch.equal(after.weights[0], before.weights[0])
+    assert torch.equal(after.tallies[0], before.tallies[0])
+    assert before.tallies[1].any()
+    assert not after.tallies[1].any()

@@ -17,6 +17,8 @@ from ctc.heads.targets import Counts, Evidence, Logits, Members, Target
 USUAL_THRESHOLD = 0.4
 # Rows among which a label's log odds are higher by more than this were picked for it, and hide its false alarms.
 _PICKED = 1.5
+# A merged label is much the same as a source that has this share of its rows.
+_MOSTLY = 0.8
 _NEWTON_STEPS = 12
 # A weight after theirs is a constant's.
 EXPERTS = 5
@@ -91,10 +93,13 @@ def faded(blend: Blend, share: float) -> Blend:
     return Blend(blend.weights, blend.precision * share, blend.tallies * share)
 
 
-def regrouped_blend(blend: Blend, target: Target, sources: Sequence[Sequence[int]]) -> Blend:
-    """Each label takes over from the first of its sources. One that has none starts from the labels' mean."""
-    usual, old = usual_blend(target, 1), [each[0] if each else -1 for each in sources]
-    tallies = torch.cat([blend.tallies, usual.tallies])[old]
+def regrouped_blend(blend: Blend, target: Target, sources: Sequence[Sequence[int]], counts: Counts) -> Blend:
+    """Each label takes over from the largest of its sources. One that has none starts from the labels' mean."""
+    usual, sizes = usual_blend(target, 1), counts.tolist()
+    old = [max(each, key=sizes.__getitem__, default=-1) for each in sources]
+    # A threshold that suited one part of a merged label is too low for the whole.
+    alike = [sizes[main] >= _MOSTLY * sum(sizes[e] for e in each) for main, each in zip(old, sources, strict=True)]
+    tallies = torch.cat([blend.tallies, usual.tallies])[old] * torch.tensor(alike)[:, None, None]
     if not target.weights_by_label:
         return Blend(blend.weights, blend.precision, tallies)
     weights, precision = (

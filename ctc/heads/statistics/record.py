@@ -120,9 +120,8 @@ def relabelled(statistics: Statistics, sources: Sequence[Sequence[int]], names: 
     mixing = unions_of(sources, statistics.ledger, statistics.counts) if target.overlapping else sums_of(sources, old)
     if names is None:
         names = Names(statistics.names.origin, statistics.names.directions[[each[0] for each in sources]])
-    blends = (
-        replace(view, blend=regrouped_blend(view.blend, target, sources)) for view in unrestrained(statistics).views
-    )
+    free = unrestrained(statistics).views
+    blends = (replace(view, blend=regrouped_blend(view.blend, target, sources, statistics.counts)) for view in free)
     views = tuple(with_moments(view, regrouped(view.moments, mixing), names) for view in blends)
     changed = replace(
         statistics,
