@@ -14,7 +14,8 @@ from benchmarks.user_data import banking77, print_row, shuffled
 from ctc.events import ignore
 from ctc.heads.statistics.terms import BUCKETS, term_sets
 
-SEEDS, ROWS, UPDATES, EACH = (0, 1, 2), 1500, 3, 20
+# With many more labels, a task has room only for its commonest terms, and that alone would hide rare ones.
+SEEDS, LABELS, UPDATES, EACH = (0, 1, 2), 12, 3, 20
 
 
 def word(rng):
@@ -61,10 +62,11 @@ def shares(words, buckets):
 
 
 def main():
-    results = defaultdict(list)
+    results, (train, _) = defaultdict(list), banking77()
     for seed in SEEDS:
         rng = random.Random(seed)
-        rows, secrets = planted(shuffled(banking77()[0], seed)[:ROWS], rng)
+        labels = rng.sample(sorted({label for _, label in train}), LABELS)
+        rows, secrets = planted([row for row in shuffled(train, seed) if row[1] in labels], rng)
         for count in (1, UPDATES):
             buckets = buckets_after([rows[part::count] for part in range(count)], seed)
             for kind, (make, _, _) in KINDS.items():
