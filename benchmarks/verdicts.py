@@ -27,7 +27,19 @@ TONES, TOPICS = ("negative", "positive"), ("world", "sports", "business", "scien
 def intents(part):
     """Training rows, rows for weeks, rows of other subjects, rows that have drifted, and labels that come later."""
     train, test = banking77()
-    money = ("bank", "card", "credit", "pay", "bill", "transfer", "transaction", "balance", "account", "pin", "exchange")
+    money = (
+        "bank",
+        "card",
+        "credit",
+        "pay",
+        "bill",
+        "transfer",
+        "transaction",
+        "balance",
+        "account",
+        "pin",
+        "exchange",
+    )
     other = [row for row in clinc150()[part == "test"] if not any(word in row[1] for word in money)]
     later = sorted({label for _, label in train})[::7]
     return train, test if part == "test" else train, other, [], later
@@ -81,7 +93,11 @@ def weeks(model, own, other, drifted, size, rng):
 
     yield "shifted", own, {row: own.labels[plain[place - 1]] for place, row in enumerate(plain)}
     yield "foreign, with its own labels", *drawn(other, range(len(other.labels)))
-    yield "foreign, with the task's", other, {row: rng.choice(known) for row in drawn(other, range(len(other.labels)))[1]}
+    yield (
+        "foreign, with the task's",
+        other,
+        {row: rng.choice(known) for row in drawn(other, range(len(other.labels)))[1]},
+    )
     yield "plain", *drawn(own, old)
     yield "mistakes", *drawn(own, [row for row in old if own.labels[row] != own.predicted[row]])
     yield "one label", *drawn(own, [row for row in old if own.labels[row] == one])

@@ -72,7 +72,9 @@ def test_a_task_saved_again_answers_as_it_did_but_for_the_terms_that_it_sheds(ta
     shed = np.setdiff1d(tensors_of(task)["statistics.tokens.terms"], kept.numpy())
     words = sorted({word for text in TEXTS for word in text.split()})
     whole = [*compress(words, term_sets([(word,) for word in words])[:, shed].sum(axis=1) == 0)]
-    old, new = ([p.probabilities for p in ctc.predict(each, whole, task=task)] for each in (FOLDER / HOMES[task], again))
+    old, new = (
+        [p.probabilities for p in ctc.predict(each, whole, task=task)] for each in (FOLDER / HOMES[task], again)
+    )
     assert len(whole) > 5
     assert new == [pytest.approx(each, abs=1e-4) for each in old]
 
