@@ -94,7 +94,7 @@ def news_for(model: Model, index: int, task: Task, examples: Examples, notify: L
 def _news(model: Model, index: int, statistics: Statistics, examples: Examples, notify: Listener) -> News:
     given = distinct_texts(statistics, examples.rows, members_of(examples, statistics.classes))
     news, resent = _seen(model, index, only(given, given.news), len(given.rows), notify), resent_sample(given)
-    return replace(news, resent=resent and _seen(model, index, resent, len(resent.rows), notify))
+    return replace(news, resent=_seen(model, index, resent, len(resent.rows), notify)) if resent else news
 
 
 def _seen(model: Model, index: int, texts: Texts, given: int, notify: Listener) -> News:
