@@ -45,7 +45,9 @@ OTHERS = [
 
 
 def spelled(numbers):
-    return [" ".join(f"c{i}v{round(2 * value)}" for i, value in enumerate(row)) for row in np.asarray(numbers).tolist()]
+    """A word for each number. It has no digits, since a model is slow to keep what stands beside those."""
+    rows, letters = np.asarray(numbers).tolist(), str.maketrans("-0123456789", "mabcdefghij")
+    return [" ".join(f"x{i}v{round(2 * value)}" for i, value in enumerate(row)).translate(letters) for row in rows]
 
 
 class OnNumbers(ctc.Classifier):

@@ -55,9 +55,8 @@ def predictions(client, **body):
 
 def opened(client, headers):
     connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=20)
-    connection.sendall(
-        f"POST /predict HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {TOKEN}\r\n{headers}\r\n\r\n".encode()
-    )
+    usual = f"Host: {client.base_url.netloc.decode()}\r\nAuthorization: Bearer {TOKEN}"
+    connection.sendall(f"POST /predict HTTP/1.1\r\n{usual}\r\n{headers}\r\n\r\n".encode())
     return connection
 
 
