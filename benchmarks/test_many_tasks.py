@@ -84,7 +84,8 @@ def send(port, texts, tasks=1):
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         for number, text in waiting:
             body = json.dumps({"text": text, "task": f"t{number % tasks}"})
-            writer.write(f"POST /predict HTTP/1.1\r\nHost: ctc\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+            request = f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+            writer.write(request.encode())
             head = await reader.readuntil(b"\r\n\r\n")
             assert head.startswith(b"HTTP/1.1 200")
             assert b'"label"' in await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
