@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ctc.errors import CtcError, first_line
+from ctc.core.hub import any_failure
+from ctc.errors import CtcError
 
 
 def find_file(name: str, revision: str | None, file: str) -> Path | None:
@@ -22,4 +23,5 @@ def find_file(name: str, revision: str | None, file: str) -> Path | None:
     except Exception as error:  # Hub clients share no base class.
         if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
             return None
-        raise CtcError(f"Cannot fetch {file} of '{name}'. Check the connection ({first_line(error)}).") from error
+        failure = any_failure(error)
+        raise CtcError(f"Cannot fetch {file} of '{name}' ({failure.reason}). {failure.advice}") from error

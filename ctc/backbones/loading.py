@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -19,6 +19,7 @@ from ctc.backbones.adapter import Adapter, Config, Module
 from ctc.backbones.dense import load_dense
 from ctc.backbones.generic import GENERIC
 from ctc.backbones.sentence import Sentence
+from ctc.core.hub import failure_on_asking, hub_failure
 from ctc.core.quiet import quiet_transformers
 from ctc.errors import CtcError, first_line
 from ctc.spec import located
@@ -27,6 +28,8 @@ _EXAMPLES = "such as bert-base-uncased, roberta-base or sentence-transformers/al
 # Saved models hold a digest of this pair's ids, so it never changes. Odd spaces and special tokens are left out, as
 # versions of transformers disagree on them.
 _PROBE = ("The Café's 2 naïve owners paid $1,234.50, unbelievably!", "Привет, 世界: is THIS re-tokenised?")
+_TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "vocab.txt")
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 @dataclass(frozen=True)
@@ -157,7 +160,7 @@ def _open(name: str, source: str, revision: str | None, adapters: Mapping[str, A
     except CtcError:
         raise
     except Exception as error:  # Loaders and Hub clients share no base class.
-        raise _unloadable(name, error) from error
+        raise _unloadable(name, error, _TOKENIZER_FILES if source == name else (), revision) from error
     adapter = adapters.get(config.model_type, GENERIC)
     return Checkpoint(located(name), config, tokenizer, adapter, fingerprint, revision)
 
@@ -186,7 +189,8 @@ def _read_weights(checkpoint: Checkpoint, source: str) -> Weights:
                 trust_remote_code=False,
             )
     except Exception as error:
-        raise _unloadable(checkpoint.name, error) from error
+        files = _WEIGHT_FILES if source == checkpoint.name else ()
+        raise _unloadable(checkpoint.name, error, files, checkpoint.revision) from error
     encoder, missing = model.base_model, [key for key in report["missing_keys"] if "pooler" not in key]
     lacking = sorted(key for key in missing if not has_head or key.startswith(f"{model.base_model_prefix}."))
     if lacking:
@@ -206,10 +210,13 @@ def _require_encoder(name: str, config: Config) -> None:
         raise CtcError(f"Backbone '{name}' is a decoder-only model. Use an encoder, {_EXAMPLES}.")
 
 
-def _unloadable(name: str, error: Exception) -> CtcError:
+def _unloadable(name: str, error: Exception, files: Sequence[str] = (), revision: str | None = None) -> CtcError:
+    """`files` are those that were being fetched. transformers reports one that the Hub withholds as absent."""
+    if failure := hub_failure(error) or failure_on_asking(name, files if revision else (), revision=revision):
+        return CtcError(f"Cannot load backbone '{name}' from the Hub ({failure.reason}). {failure.advice}")
     return CtcError(
-        f"Cannot load backbone '{name}' ({first_line(error)}). Check the name and the connection, "
-        "or give a folder written by save_pretrained."
+        f"Cannot load backbone '{name}' ({first_line(error)}). "
+        "Give the Hub's name of a transformers model, or a folder written by save_pretrained."
     )
 
 

@@ -4,17 +4,15 @@ import re
 from os import PathLike
 from pathlib import Path
 
+from ctc.core.hub import PATIENCE_SECONDS, HubFailure, any_failure
 from ctc.core.quiet import quiet_transformers
-from ctc.errors import CtcError, first_line
+from ctc.errors import CtcError
 from ctc.events import Listener, Notice, warn
 from ctc.store.manifest import MANIFEST
 
 _NAME = re.compile(r"(?P<repository>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>\S+))?", re.ASCII)
 # By a tensor file's name, so that the weights of another kind of model are not fetched in vain.
 _WANTED = (MANIFEST, "?" * 64 + ".safetensors")
-# The Hub has answered, and the model is gone or is no longer this user's to have.
-_REFUSALS = (401, 403, 404, 410)
-_PATIENCE_SECONDS = 10
 
 
 def model_folder(model: str | PathLike[str], notify: Listener = warn) -> Path:
@@ -31,11 +29,10 @@ def model_folder(model: str | PathLike[str], notify: Listener = warn) -> Path:
     repository, revision, latest, trouble = name["repository"], name["revision"], None, None
     try:
         # Left to itself, a download would take the cache's copy after any error, without a word.
-        latest = HfApi().model_info(repository, revision=revision, timeout=_PATIENCE_SECONDS).sha
+        latest = HfApi().model_info(repository, revision=revision, timeout=PATIENCE_SECONDS).sha
     except Exception as error:  # The Hub's clients share no base class.
-        if _status(error) in _REFUSALS:
-            raise _unfetched(name[0], error) from error
-        trouble = error
+        if (trouble := any_failure(error)).refused:
+            raise _unfetched(name[0], trouble) from error
     try:
         with quiet_transformers():
             folder = Path(
@@ -44,11 +41,11 @@ def model_folder(model: str | PathLike[str], notify: Listener = warn) -> Path:
                 )
             )
     except Exception as error:
-        raise _unfetched(name[0], trouble or error) from error
+        raise _unfetched(name[0], trouble or any_failure(error)) from error
     if not (folder / MANIFEST).exists():
         raise CtcError(f"{model} on the Hub is not a ctc model: it has no {MANIFEST}. To learn on it, use --backbone.")
     if folder.name not in (latest, revision):
-        cause = reason(trouble) if trouble else f"it has {latest}"
+        cause = trouble.reason if trouble else f"it has {latest}"
         text = f"The Hub did not give the latest {model} ({cause}), so this is commit {folder.name}, from the cache."
         notify(Notice(text, warning=True))
     return folder
@@ -59,19 +56,6 @@ def require_name(name: str) -> None:
         raise CtcError(f"'{name}' is not a name on the Hub. Give it as owner/name.")
 
 
-def reason(error: Exception) -> str:
-    """What the Hub said, or else what went wrong on the way to it."""
-    status, said = _status(error), getattr(error, "server_message", None)
-    return first_line(error) if status is None else f"status {status}{f': {said}' if said else ''}"
-
-
-def _status(error: Exception) -> int | None:
-    return getattr(getattr(error, "response", None), "status_code", None)
-
-
-def _unfetched(model: str, error: Exception) -> CtcError:
-    fix = "Check the name. For a private model, log in again with: hf auth login"
-    return CtcError(
-        f"{model} is not a model's folder, and cannot be fetched from the Hub ({reason(error)}). "
-        + (fix if _status(error) in _REFUSALS else "Check the name and the connection, or try again later.")
-    )
+def _unfetched(model: str, failure: HubFailure) -> CtcError:
+    problem = f"{model} is not a model's folder, and cannot be fetched from the Hub"
+    return CtcError(f"{problem} ({failure.reason}). {failure.advice}")

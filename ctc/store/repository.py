@@ -7,12 +7,12 @@ from pathlib import Path
 
 import torch
 
+from ctc.core.hub import any_failure
 from ctc.core.quiet import quiet_transformers
 from ctc.errors import CtcError
 from ctc.state import LearnedTask, State
 from ctc.store.card import CARD
 from ctc.store.folder import read_task
-from ctc.store.hub import reason
 from ctc.store.journal import TENSOR_FILE
 from ctc.store.manifest import MANIFEST, Manifest, TaskEntry, is_manifest, read_manifest, tensor_path
 
@@ -101,8 +101,8 @@ def upload(repository: Repository, folder: Path, *, public: bool, squash: bool) 
             api.super_squash_history(name, commit_message="Push a ctc model")
     except Exception as error:
         raise CtcError(
-            f"The model is in {name}, but its history could not be squashed ({reason(error)}), and still holds what "
-            "was removed. Push again with --squash-history."
+            f"The model is in {name}, but its history could not be squashed ({any_failure(error).reason}), and "
+            "still holds what was removed. Push again with --squash-history."
         ) from error
     return str(address), private
 
@@ -135,7 +135,5 @@ def _asking(name: str) -> Iterator[None]:
         with quiet_transformers():
             yield
     except Exception as error:  # The Hub's clients share no base class.
-        raise CtcError(
-            f"Cannot push to {name} ({reason(error)}). "
-            "Check the name and the connection, and log in with a token that may write: hf auth login"
-        ) from error
+        failure = any_failure(error, writing=True)
+        raise CtcError(f"Cannot push to {name} ({failure.reason}). {failure.advice}") from error
