@@ -13,8 +13,8 @@ import torch
 import ctc
 from benchmarks.contenders import NO_LOSSES, after_tasks, ctc_step, peft_step
 from benchmarks.workload import BATCH, batches_of_texts, new_model
+from ctc.model.adding import add_task
 from ctc.model.inference import task_logits
-from ctc.model.learning import learn_task
 
 ROUNDS = 5
 
@@ -74,6 +74,6 @@ def test_fifteen_tasks(table, request, backbone, device):
     model, splits = new_model(backbone, device=device), batches_of_texts(12)
     for index in range(15):
         task = replace(splits, task=replace(splits.task, name=f"task {index}"), validation=splits.test)
-        model = learn_task(model, task)
+        model = add_task(model, task).model
         assert task_logits(model, index, splits.test.rows).isfinite().all()
     table("15 tasks of 96 random texts, BERT-base's shape: seconds", perf_counter() - started)

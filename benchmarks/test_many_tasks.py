@@ -15,7 +15,7 @@ import torch
 
 import ctc
 from benchmarks.workload import MINILM_SHAPE, batches_of_texts, new_model, open_backbone, save_checkpoint
-from ctc.model.learning import learn_task
+from ctc.model.adding import add_task
 from ctc.store.folder import save_model
 
 CLIENTS = 32
@@ -25,7 +25,7 @@ SHORT_WORDS = 12
 
 def with_tasks(backbone, device, count):
     """One task is learned and copied under other names, with other prompts: copies take as long and as much room."""
-    model = learn_task(new_model(backbone, device=device, epochs=1, compile=False), batches_of_texts(2))
+    model = add_task(new_model(backbone, device=device, epochs=1, compile=False), batches_of_texts(2)).model
     (first,) = model.state.tasks
     tasks = tuple(
         replace(

@@ -5,8 +5,8 @@ from functools import partial
 
 from benchmarks.contenders import peft_model, peft_predict
 from benchmarks.workload import batches_of_texts, new_model
+from ctc.model.adding import add_task
 from ctc.model.inference import task_logits
-from ctc.model.learning import learn_task
 
 PEFT_BATCH_SIZES = (4, 16)
 
@@ -14,7 +14,7 @@ PEFT_BATCH_SIZES = (4, 16)
 def test_prediction_against_peft(backbone, device, race, report):
     splits = batches_of_texts(10)
     model = new_model(backbone, device=device, epochs=1, compile=False)
-    model = learn_task(model, replace(splits, train=batches_of_texts(1).train))
+    model = add_task(model, replace(splits, train=batches_of_texts(1).train)).model
     runtime, texts = model.network.runtime, [text for (text,) in splits.test.rows]
     peft = partial(peft_predict, peft_model(backbone.checkpoint.name, runtime.device), backbone.checkpoint.tokenizer)
     contenders = {size: lambda _, size=size: peft(runtime, texts, size) for size in PEFT_BATCH_SIZES}

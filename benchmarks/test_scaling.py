@@ -9,7 +9,7 @@ from time import perf_counter
 import psutil
 
 from benchmarks.workload import MINILM_SHAPE, batches_of_texts, new_model, open_backbone, save_checkpoint
-from ctc.model.learning import learn_task
+from ctc.model.adding import add_task
 
 # The smaller task's states fit in this, and the larger's do not.
 SMALL_CACHE_MB = 32
@@ -18,10 +18,10 @@ SMALL_CACHE_MB = 32
 def learn(folder, device, batches, settings):
     """Seconds, and the most memory seen in MB."""
     model = new_model(open_backbone(folder, device), device=device, epochs=2, batch_size=8, **settings)
-    learn_task(model, batches_of_texts(1))
+    add_task(model, batches_of_texts(1))
     splits, process, seen = batches_of_texts(batches), psutil.Process(), []
     started = perf_counter()
-    learn_task(model, splits, lambda event: seen.append(process.memory_info().rss))
+    add_task(model, splits, lambda event: seen.append(process.memory_info().rss))
     return perf_counter() - started, max(seen) / 2**20
 
 

@@ -58,7 +58,8 @@ def _prepared(name: str, device: str, precision: str) -> Backbone:
 
 
 def new_model(backbone: Backbone, **values: Any) -> Model:
-    settings = Settings(backbone=backbone.checkpoint.name, **values)
+    """A model whose tasks have their method's own head, as in `ctc run`."""
+    settings = Settings(backbone=backbone.checkpoint.name, updatable=False, **values)
     own = _prepared(settings.backbone, settings.device, settings.precision)
     return open_model(settings, resolve(settings, lambda name: own.checkpoint), State(), ignore, [own])
 

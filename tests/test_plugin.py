@@ -17,12 +17,11 @@ from torch.testing import assert_close
 import ctc
 import ctc.plugin
 from ctc import CtcError
-from ctc.model.learning import learn_task
 from ctc.store.manifest import read_manifest
 from tests.backbones.test_adapters import CLOSE, PAIRS, corpus_of, packed, random_prompt, reference
 from tests.command import invoke, spawn
 from tests.experiments.sweep.test_sweep import scores
-from tests.tiny import new_model, task_prompt, toy_rows, toy_task, write_grid
+from tests.tiny import learn_next, run_model, task_prompt, toy_rows, toy_task, write_grid
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "examples" / "plugin"
@@ -78,7 +77,7 @@ def test_list_shows_all_three_parts(capsys):
 def test_the_example_method_starts_from_the_last_prompt_and_is_held_near_it(checkpoint):
     def step(**settings):
         stream = [toy_task("one", validation=0), toy_task("two", ("pets", "sky"), validation=0)]
-        model = reduce(learn_task, stream, new_model(checkpoint(), method="warm-start", epochs=6, **settings))
+        model = reduce(learn_next, stream, run_model(checkpoint(), method="warm-start", epochs=6, **settings))
         return (task_prompt(model, 1) - task_prompt(model, 0)).norm()
 
     assert 0 < step(anchor_weight=1000) < step(anchor_weight=0) / 3
@@ -87,7 +86,7 @@ def test_the_example_method_starts_from_the_last_prompt_and_is_held_near_it(chec
 
 @pytest.mark.usefixtures("installed")
 def test_the_example_adapter_equals_transformers_under_layer_prompts(checkpoint):
-    network = new_model(checkpoint("electra")).network
+    network = run_model(checkpoint("electra")).network
     corpus, prompt = corpus_of(network, PAIRS), random_prompt(network)
     assert network.prompts == "layer"
     assert_close(packed(network, corpus, prompt), reference(network, corpus, prompt), **CLOSE)
@@ -149,7 +148,7 @@ thing = full_model_method("Holds the word embeddings.", extend=held)
     package("methods", "held", source)
 
     def drift(method):
-        model = learn_task(new_model(checkpoint(), method=method, rate=1e-2, epochs=20), toy_task("one"))
+        model = learn_next(run_model(checkpoint(), method=method, rate=1e-2, epochs=20), toy_task("one"))
         return (
             (model.state.shared["encoder.words"] - model.network.backbone.encoder.embeddings.word_embeddings.weight)
             .abs()
@@ -163,7 +162,7 @@ def test_a_plug_in_may_add_a_form_of_an_information_loss(package, checkpoint):
     package("losses", "p_info.flat", "thing = lambda head, w1, prompt: prompt.sum() * 0")
 
     def prompt(**options):
-        return task_prompt(learn_task(new_model(checkpoint(), **options), toy_task("one", validation=0)), 0)
+        return task_prompt(learn_next(run_model(checkpoint(), **options), toy_task("one", validation=0)), 0)
 
     assert torch.equal(prompt(p_info="flat"), prompt(p_info_weight=0))
     assert not torch.equal(prompt(p_info="flat"), prompt())
@@ -198,4 +197,4 @@ def test_a_faulty_plug_in_is_named_and_stops_nothing_else(capsys, package, check
     assert cause in str(refusal.value)
     listing = invoke(capsys, "list")
     assert (listing.code, "infocomp" in listing.out, str(refusal.value) in listing.err) == (1, True, True)
-    assert ctc.info(new_model(checkpoint())).method == "infocomp"
+    assert ctc.info(run_model(checkpoint())).method == "infocomp"

@@ -14,10 +14,12 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 
 import ctc
 from ctc.data.task import Examples, Splits, Task
+from ctc.events import ignore
 from ctc.methods import METHODS
 from ctc.methods.frozen import infocomp
 from ctc.methods.frozen.factory import bank_problem
 from ctc.methods.method import FullModelMethod
+from ctc.model.adding import add_task
 from ctc.model.inference import logits_by_task
 from ctc.model.learning import training_context
 from ctc.prompts.bank import stored_prompt
@@ -116,6 +118,16 @@ def write_sentence_files(
 
 def new_model(backbone, **settings):
     return ctc.new_model({"backbone": backbone, "epochs": 2, "device": "cpu", **settings})
+
+
+def run_model(backbone, **settings):
+    """As in `ctc run`, tasks answer with their method's own head. Class statistics would make up for its faults."""
+    return new_model(backbone, updatable=False, **settings)
+
+
+def learn_next(model, splits, notify=ignore):
+    """The model with one more task, added as `ctc learn` and `ctc run` add one."""
+    return add_task(model, splits, notify).model
 
 
 def trains_weights(method):

@@ -23,11 +23,6 @@ from ctc.training.context import Labelled, TrainingContext
 from ctc.training.exhaustion import CACHE_ADVICE, within_memory
 
 
-def learn_task(model: Model, splits: Splits, notify: Listener = ignore) -> Model:
-    """The model with one more task, which has the method's own head."""
-    return learn_from(model, training_context(model, splits, notify))
-
-
 def training_context(model: Model, splits: Splits, notify: Listener = ignore) -> TrainingContext:
     """The splits encoded as the model's next task, with the schedule that their size calls for."""
     require_whole(model.settings, model.state, "A damaged model cannot learn. ")

@@ -11,10 +11,9 @@ from torch.testing import assert_close
 import ctc
 from ctc.encoder import products, runtime
 from ctc.events import TaskStarted
-from ctc.model.learning import learn_task
 from ctc.store.manifest import read_manifest
 from tests.backbones.test_adapters import CLOSE, OVER_LONG, corpus_of, packed, random_prompt
-from tests.tiny import FAMILIES, new_model, toy_rows, toy_task
+from tests.tiny import FAMILIES, learn_next, new_model, run_model, toy_rows, toy_task
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -31,7 +30,7 @@ def dtype(model):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_with_native_bf16_the_layers_are_stored_in_it_and_what_is_learned_stays_fp32(checkpoint, native, family):
     native(True)
-    model = learn_task(new_model(checkpoint(family), epochs=1), toy_task("one"))
+    model = learn_next(run_model(checkpoint(family), epochs=1), toy_task("one"))
     layers = [
         m
         for name, m in model.network.backbone.encoder.named_modules()

@@ -12,8 +12,8 @@ from torch.testing import assert_close
 
 import ctc
 from ctc.model.inference import task_logits
-from ctc.model.learning import learn_task, training_context
-from tests.tiny import infocomp_objective, new_model, slow, small, toy_rows, toy_stream, toy_task
+from ctc.model.learning import training_context
+from tests.tiny import infocomp_objective, learn_next, run_model, slow, small, toy_rows, toy_stream, toy_task
 
 TEXT_LENGTH = 39
 SETTINGS = {"recipe": "authors", "max_length": TEXT_LENGTH + 1, "warm_up": 0}
@@ -65,7 +65,7 @@ FORMS = pytest.mark.parametrize(
 @FORMS
 def test_logits_are_those_of_a_plain_forward_pass(checkpoint, family, offset, method):
     stream = toy_stream()
-    model = reduce(learn_task, stream, new_model(checkpoint(family), method=method, rate=1e-2, **SETTINGS))
+    model = reduce(learn_next, stream, run_model(checkpoint(family), method=method, rate=1e-2, **SETTINGS))
     for index, splits in enumerate(stream):
         rows, head = splits.test.rows[:2], model.state.tasks[index].tensors
         plain = [plain_logits(checkpoint(family), prompts_of(model, index), head, row, offset) for row in rows]
@@ -74,8 +74,8 @@ def test_logits_are_those_of_a_plain_forward_pass(checkpoint, family, offset, me
 
 @FORMS
 def test_prompts_start_as_words_at_the_authors_positions(checkpoint, family, offset, method):
-    untrained = new_model(checkpoint(family), method=method, rate=1e-12, epochs=1, **SETTINGS)
-    model = reduce(learn_task, toy_stream(), untrained)
+    untrained = run_model(checkpoint(family), method=method, rate=1e-12, epochs=1, **SETTINGS)
+    model = reduce(learn_next, toy_stream(), untrained)
     encoder, prompts = model.network.backbone.encoder, prompts_of(model, 2)
     gaps = (as_words(encoder, prompts, offset)[:, None] - encoder.embeddings.word_embeddings.weight).norm(dim=2)
     distances, words = gaps.min(dim=1)
@@ -87,7 +87,7 @@ def test_prompts_start_as_words_at_the_authors_positions(checkpoint, family, off
 @pytest.mark.parametrize("head", ["random", "two-layer"])
 @pytest.mark.parametrize("dropout", [None, False])
 def test_dropout_is_on_in_training_and_nowhere_else(checkpoint, head, dropout):
-    model, splits = new_model(checkpoint(), recipe="authors", head=head, dropout=dropout), toy_task("one")
+    model, splits = run_model(checkpoint(), recipe="authors", head=head, dropout=dropout), toy_task("one")
     objective = infocomp_objective(model, splits)
     task = objective.terms[0]
     one, other = (task.loss(objective.start, task.inputs(np.arange(8), 0)) for _ in range(2))
@@ -98,8 +98,8 @@ def test_dropout_is_on_in_training_and_nowhere_else(checkpoint, head, dropout):
 
 def test_only_the_first_task_warms_up_unless_the_user_says(checkpoint):
     def warm_ups(**settings):
-        first = new_model(checkpoint(), recipe="authors", epochs=1, **settings)
-        models = first, learn_task(first, toy_task("one"))
+        first = run_model(checkpoint(), recipe="authors", epochs=1, **settings)
+        models = first, learn_next(first, toy_task("one"))
         return [training_context(model, toy_task("two")).schedule.warm_up for model in models]
 
     assert (warm_ups(), warm_ups(warm_up=7), warm_ups(warm_up=0)) == ([1000, 0], [7, 7], [0, 0])
@@ -117,7 +117,7 @@ def test_it_is_the_papers_protocol_in_all_else(checkpoint):
 @pytest.mark.parametrize("method", ["infocomp", "progprompt", *slow("per-task", "prompt-tuning", "q-tuning")])
 def test_a_prompt_method_learns_and_reloads_in_this_form(checkpoint, tmp_path, method):
     lengths = {"private_length": 2, "shared_length": 2} if method == "infocomp" else {"prompt_length": 2}
-    blank = new_model(checkpoint(), epochs=10, head_rate=1e-2, **SETTINGS, **small(method, checkpoint(), **lengths))
+    blank = run_model(checkpoint(), epochs=10, head_rate=1e-2, **SETTINGS, **small(method, checkpoint(), **lengths))
     model, _ = ctc.learn(blank, toy_rows(), name="things")
     ctc.save(model, tmp_path / "model")
     scored = ctc.evaluate(tmp_path / "model", toy_rows(seed=1))
@@ -136,5 +136,5 @@ def test_a_prompt_method_learns_and_reloads_in_this_form(checkpoint, tmp_path, m
 )
 def test_a_form_that_cannot_be_had_is_refused_with_advice_that_works(checkpoint, family, settings, advice):
     with pytest.raises(ctc.CtcError, match="--set {}={}".format(*next(iter(advice.items())))):
-        new_model(checkpoint(family), **settings)
-    assert learn_task(new_model(checkpoint(family), **settings, **advice), toy_task("one")).state.tasks
+        run_model(checkpoint(family), **settings)
+    assert learn_next(run_model(checkpoint(family), **settings, **advice), toy_task("one")).state.tasks

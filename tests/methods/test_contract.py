@@ -12,14 +12,15 @@ from ctc import CtcError
 from ctc.events import TaskStarted
 from ctc.methods import METHODS
 from ctc.model.inference import answers_alike, task_logits
-from ctc.model.learning import learn_task
 from ctc.prompts.bank import joined_length
 from ctc.store.folder import load, save_model
 from ctc.store.manifest import read_manifest
 from tests.tiny import (
     FAMILIES,
     infocomp_objective,
+    learn_next,
     new_model,
+    run_model,
     slow,
     small,
     task_prompt,
@@ -56,11 +57,11 @@ def accuracy(model, index, splits):
 )
 def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_path, method, recipe):
     quicker = {"epochs": 4} if trains_weights(method) else {"epochs": 6, "head_rate": 5e-2} if recipe == "paper" else {}
-    start = new_model(checkpoint(), recipe=recipe, **quicker, **small(method, checkpoint()))
+    start = run_model(checkpoint(), recipe=recipe, **quicker, **small(method, checkpoint()))
     assert start.network.readout == ("mask" if recipe == "fast" and not trains_weights(method) else "cls")
     weights = {name: weight.clone() for name, weight in start.network.backbone.encoder.state_dict().items()}
     stream = [toy_task("first"), toy_task("second", ("pets", "sky"), rows=80, validation=20, longest=30)]
-    model = reduce(learn_task, stream, start)
+    model = reduce(learn_next, stream, start)
     assert accuracy(model, 1, stream[1]) >= 0.75
     assert not start.state.tasks
     assert all(torch.equal(weights[name], w) for name, w in model.network.backbone.encoder.state_dict().items())
@@ -75,8 +76,8 @@ def test_a_method_learns_saves_and_leaves_the_backbone_alone(checkpoint, tmp_pat
 def test_the_same_seed_gives_the_same_model(checkpoint, method):
     def logits(seed):
         torch.manual_seed(np.random.default_rng().integers(1000))
-        model = new_model(checkpoint(), recipe="paper", seed=seed, epochs=1, **small(method, checkpoint()))
-        return first_logits(reduce(learn_task, toy_stream()[:2], model))
+        model = run_model(checkpoint(), recipe="paper", seed=seed, epochs=1, **small(method, checkpoint()))
+        return first_logits(reduce(learn_next, toy_stream()[:2], model))
 
     assert torch.equal(logits(0), logits(0))
     assert method == "probe" or not torch.equal(logits(0), logits(1))
@@ -150,10 +151,10 @@ def test_probe_warns_of_training_settings_which_it_has_always_accepted(checkpoin
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_infocomp_trains_its_prompt_on_every_family(checkpoint, family, recipe):
-    model = new_model(checkpoint(family), recipe=recipe, options={"s_info_every": 1})
+    model = run_model(checkpoint(family), recipe=recipe, options={"s_info_every": 1})
     first, second = (toy_task(name, validation=0) for name in ("first", "second"))
-    before = learn_task(model, first)
-    after = learn_task(before, second)
+    before = learn_next(model, first)
+    after = learn_next(before, second)
     assert not torch.equal(before.state.shared["shared"], after.state.shared["shared"])
     assert first_logits(after).isfinite().all()
 
@@ -171,23 +172,31 @@ def test_infocomp_trains_its_prompt_on_every_family(checkpoint, family, recipe):
 )
 def test_old_logits_are_bit_identical_after_later_tasks(checkpoint, method, options, recipe):
     first, *later = toy_stream()
-    before = learn_task(new_model(checkpoint(), method=method, recipe=recipe, options=options), first)
-    after = reduce(learn_task, [*later, toy_task("last", validation=0)], before)
+    before = learn_next(run_model(checkpoint(), method=method, recipe=recipe, options=options), first)
+    after = reduce(learn_next, [*later, toy_task("last", validation=0)], before)
+    assert torch.equal(first_logits(before), first_logits(after))
+    assert answers_alike(before, after, 0)
+
+
+def test_a_task_with_class_statistics_answers_the_same_after_later_tasks(checkpoint):
+    first, second, _ = toy_stream()
+    before = learn_next(new_model(checkpoint(), epochs=1), first)
+    after = learn_next(before, second)
     assert torch.equal(first_logits(before), first_logits(after))
     assert answers_alike(before, after, 0)
 
 
 def test_with_the_latest_shared_prompt_old_logits_move(checkpoint):
-    before = learn_task(new_model(checkpoint(), recipe="paper"), toy_stream()[0])
-    after = learn_task(before, toy_task("last", validation=0))
+    before = learn_next(run_model(checkpoint(), recipe="paper"), toy_stream()[0])
+    after = learn_next(before, toy_task("last", validation=0))
     assert not torch.equal(first_logits(before), first_logits(after))
     assert not answers_alike(before, after, 0)
 
 
 def test_the_residual_mlp_is_trained_and_then_folded_into_the_prompt(checkpoint):
     def learned(**options):
-        model = new_model(checkpoint(), method="progprompt", options=options)
-        return learn_task(model, toy_task("only", validation=0)).state.tasks[0]
+        model = run_model(checkpoint(), method="progprompt", options=options)
+        return learn_next(model, toy_task("only", validation=0)).state.tasks[0]
 
     plain, residual = learned(), learned(residual_mlp=True, mlp_width=10)
     assert residual.trained_parameters - plain.trained_parameters == 2 * 10 * 32 + 10 + 32
@@ -197,7 +206,7 @@ def test_the_residual_mlp_is_trained_and_then_folded_into_the_prompt(checkpoint)
 
 def objective(backbone, earlier_tasks, **options):
     stream = toy_stream()
-    model = reduce(learn_task, stream[:earlier_tasks], new_model(backbone, recipe="paper", options=options))
+    model = reduce(learn_next, stream[:earlier_tasks], run_model(backbone, recipe="paper", options=options))
     return infocomp_objective(model, stream[earlier_tasks])
 
 
@@ -243,14 +252,14 @@ def test_s_info_starts_at_its_minimum_and_weighs_the_same_however_often_it_runs(
 
 
 def test_a_loss_that_is_not_finite_stops_training(checkpoint):
-    model = new_model(checkpoint(), recipe="paper", rate=1e30, head_rate=1e30)
+    model = run_model(checkpoint(), recipe="paper", rate=1e30, head_rate=1e30)
     with pytest.raises(CtcError, match="stopped being finite"):
-        learn_task(model, toy_stream()[0])
+        learn_next(model, toy_stream()[0])
 
 
 def test_the_private_prompt_starts_from_a_related_task_and_from_no_other(checkpoint):
     earlier = [toy_task("things", rows=30, validation=0), toy_task("nature", ("pets", "sky"), rows=30, validation=0)]
-    model = reduce(learn_task, earlier, new_model(checkpoint(), readout="mean"))
+    model = reduce(learn_next, earlier, run_model(checkpoint(), readout="mean"))
 
     def donors(splits, model=model, **options):
         start = infocomp_objective(model, splits, **options).start["private"]
@@ -264,8 +273,8 @@ def test_the_private_prompt_starts_from_a_related_task_and_from_no_other(checkpo
 
 def test_training_that_does_worse_than_the_fitted_head_is_undone(checkpoint):
     def values(validation):
-        model = new_model(checkpoint(), method="per-task", rate=1e3)
-        return learn_task(model, toy_task("only", validation=validation)).state.tasks[0].tensors["prompt"][:, 1]
+        model = run_model(checkpoint(), method="per-task", rate=1e3)
+        return learn_next(model, toy_task("only", validation=validation)).state.tasks[0].tensors["prompt"][:, 1]
 
     assert values(validation=0).any()
     assert not values(validation=10).any()

@@ -6,9 +6,9 @@ import torch
 from ctc.data.task import select
 from ctc.events import Notice
 from ctc.model.inference import task_logits
-from ctc.model.learning import learn_task, training_context
+from ctc.model.learning import training_context
 from ctc.training.adequacy import validation_shortfall
-from tests.tiny import new_model, small, toy_task
+from tests.tiny import learn_next, run_model, small, toy_task
 
 SPLITS = toy_task("only", validation=30)
 FEW, ONE_CLASS = range(6), range(0, 60, 2)
@@ -18,7 +18,7 @@ def learned(backbone, rows, notify=lambda event: None, **settings):
     """With the validation rows mislabelled, so that any decision that they take shows."""
     held = select(SPLITS.validation, rows)
     splits = replace(SPLITS, validation=replace(held, labels=tuple(1 - label for label in held.labels)))
-    return learn_task(new_model(backbone, **settings), splits, notify)
+    return learn_next(run_model(backbone, **settings), splits, notify)
 
 
 def scores(model):
@@ -48,7 +48,7 @@ def test_only_a_rare_class_may_lack_validation_rows(checkpoint, rare_rows, adequ
     splits = toy_task("three", ("fruit", "tools", "pets"), rows=30, validation=10)
     train = select(splits.train, (i for i in range(90) if i % 3 < 2 or i < 3 * rare_rows))
     held = select(splits.validation, (i for i in range(30) if i % 3 < 2))
-    context = training_context(new_model(checkpoint()), replace(splits, train=train, validation=held))
+    context = training_context(run_model(checkpoint()), replace(splits, train=train, validation=held))
     assert (validation_shortfall(context) is None) == adequate
 
 

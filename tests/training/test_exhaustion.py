@@ -3,8 +3,7 @@ import torch
 
 from ctc.errors import CtcError
 from ctc.model.inference import task_logits
-from ctc.model.learning import learn_task
-from tests.tiny import new_model, toy_task
+from tests.tiny import learn_next, new_model, toy_task
 
 FIRST, SECOND = toy_task("first"), toy_task("second")
 CUDA, MPS = torch.OutOfMemoryError("Tried to allocate 2 GiB"), RuntimeError("MPS backend out of memory (MPS allocated")
@@ -22,11 +21,11 @@ def fail(patch, name, error):
     ("where", "advice"), [("ctc.training.loop.step", "batch_size=4"), ("ctc.model.learning.with_cache", "cache_mb=0")]
 )
 def test_learning_names_the_setting_and_keeps_earlier_tasks(checkpoint, monkeypatch, error, where, advice):
-    model = learn_task(new_model(checkpoint(), batch_size=8), FIRST)
+    model = learn_next(new_model(checkpoint(), batch_size=8), FIRST)
     before = task_logits(model, 0, FIRST.test.rows)
     fail(monkeypatch, where, error)
     with pytest.raises(CtcError, match=f"out of memory .* 'second'.*{advice}"):
-        learn_task(model, SECOND)
+        learn_next(model, SECOND)
     assert torch.equal(task_logits(model, 0, FIRST.test.rows), before)
 
 
@@ -34,7 +33,7 @@ def test_learning_names_the_setting_and_keeps_earlier_tasks(checkpoint, monkeypa
     ("error", "raised", "text"), [(CUDA, CtcError, "--device cpu"), (RuntimeError("other"), RuntimeError, "other")]
 )
 def test_scoring_words_only_a_lack_of_memory(checkpoint, monkeypatch, error, raised, text):
-    model = learn_task(new_model(checkpoint(), method="probe"), FIRST)
+    model = learn_next(new_model(checkpoint(), method="probe"), FIRST)
     fail(monkeypatch, "ctc.encoder.features.read", error)
     with pytest.raises(raised, match=text):
         task_logits(model, 0, FIRST.test.rows)

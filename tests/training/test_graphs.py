@@ -14,12 +14,11 @@ from ctc.backbones.layout import lay_out
 from ctc.encoder.runtime import Runtime
 from ctc.events import Notice
 from ctc.model.inference import task_logits
-from ctc.model.learning import learn_task
 from ctc.training import loop, paths, replaying
 from ctc.training.buffers import signature
 from ctc.training.loop import Objective, Term, fits_a_graph, start_training, step
 from ctc.training.recording import Recorder, Recording
-from tests.tiny import infocomp_objective, new_model, slow, small, toy_stream, toy_task
+from tests.tiny import infocomp_objective, learn_next, run_model, slow, small, toy_stream, toy_task
 
 CPU = torch.device("cpu")
 TABLE = torch.arange(40.0)
@@ -86,8 +85,8 @@ def trained_as_eagerly(objective, updates, runtime=None, notify=lambda event: No
     [("fast", "fp32"), ("paper", "fp32"), ("fast", "bf16"), pytest.param("paper", "fp16", marks=pytest.mark.slow)],
 )
 def test_replayed_steps_equal_eager_ones(checkpoint, device, recipe, precision):
-    model = new_model(checkpoint(), recipe=recipe, precision=precision, device=device, batch_size=8, max_length=80)
-    model = learn_task(model, toy_task("first", validation=0))
+    model = run_model(checkpoint(), recipe=recipe, precision=precision, device=device, batch_size=8, max_length=80)
+    model = learn_next(model, toy_task("first", validation=0))
     objective = infocomp_objective(model, toy_task("second", longest=60), s_info_every=2)
     updates = [np.arange(8), np.arange(8, 16), np.arange(16, 19)] * 4
     tolerance = 1e-4 if precision == "fp32" else 2e-2
@@ -104,8 +103,8 @@ def test_prompt_methods_learn_by_replay_and_free_their_graphs(checkpoint, device
         return result
 
     monkeypatch.setattr(replaying, "Graph", watched)
-    model, events = new_model(checkpoint(), device=device, epochs=4, **small(method, checkpoint())), []
-    model = reduce(lambda before, task: learn_task(before, task, events.append), toy_stream(), model)
+    model, events = run_model(checkpoint(), device=device, epochs=4, **small(method, checkpoint())), []
+    model = reduce(lambda before, task: learn_next(before, task, events.append), toy_stream(), model)
     test = toy_stream()[2].test
     assert (task_logits(model, 2, test.rows).argmax(dim=1).cpu() == torch.tensor(test.labels)).float().mean() >= 0.75
     assert len(made) >= 3
@@ -114,7 +113,7 @@ def test_prompt_methods_learn_by_replay_and_free_their_graphs(checkpoint, device
 
 
 def test_static_batches_give_the_loss_of_free_ones(checkpoint, replay_on_cpu):
-    model = new_model(checkpoint(), recipe="paper", batch_size=8, max_length=80)
+    model = run_model(checkpoint(), recipe="paper", batch_size=8, max_length=80)
     objective = infocomp_objective(model, toy_task("only", longest=60))
     term = objective.terms[0]
     free = term.inputs(np.arange(3), 0)
@@ -183,14 +182,14 @@ def test_an_objective_with_a_hook_fits_no_graph(hook):
 
 def test_a_plug_ins_term_or_loss_fits_no_graph(checkpoint):
     assert not fits_a_graph(replace(toy(), terms=(*toy().terms, Term(lambda *_: (), lambda *_: TABLE[0]))))
-    model = new_model(checkpoint())
+    model = run_model(checkpoint())
     foreign = replace(model, plan=replace(model.plan, loss=lambda *given: model.plan.loss(*given)))
     assert not fits_a_graph(infocomp_objective(foreign, toy_task("only")))
 
 
 @pytest.mark.parametrize(("family", "fits"), [("roberta", True), ("deberta-v3", False), ("distilbert", False)])
 def test_only_adapters_that_stay_on_the_device_fit_a_graph(checkpoint, family, fits):
-    assert fits_a_graph(infocomp_objective(new_model(checkpoint(family)), toy_task("only"))) == fits
+    assert fits_a_graph(infocomp_objective(run_model(checkpoint(family)), toy_task("only"))) == fits
 
 
 def test_only_cuda_records_and_not_when_it_compiles():

@@ -16,13 +16,22 @@ from ctc.encoder.runtime import choose_dtype, choose_runtime
 from ctc.errors import CtcError
 from ctc.events import ignore
 from ctc.model.inference import task_logits
-from ctc.model.learning import learn_task
 from ctc.prompts.bank import new_prompt
 from ctc.spec import Settings
 from ctc.state import State
 from ctc.training.compiling import compiled as compile_function
 from ctc.training.loop import start_training, step
-from tests.tiny import FAMILIES, infocomp_objective, new_model, save_checkpoint, small, toy_stream, toy_task
+from tests.tiny import (
+    FAMILIES,
+    infocomp_objective,
+    learn_next,
+    new_model,
+    run_model,
+    save_checkpoint,
+    small,
+    toy_stream,
+    toy_task,
+)
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
@@ -54,7 +63,7 @@ def graphs(monkeypatch):
 
 
 def second_task_trainer(backbone, *, compiled, **settings):
-    model = new_model(backbone, options={"s_info_every": 1}, compile=False, max_length=80, **settings)
+    model = run_model(backbone, options={"s_info_every": 1}, compile=False, max_length=80, **settings)
     # A shared prompt is all that s-info needs of an earlier task.
     shared = new_prompt(model.network, model.plan.options.shared_length, generator=torch.Generator().manual_seed(0))
     model = replace(model, state=State({"shared": shared}, ()))
@@ -109,7 +118,7 @@ def test_fifteen_tasks_of_many_lengths_share_a_few_graphs(shallow, graphs, metho
         toy_task(f"task {i}", topics[: 2 + i % 3], fields=fields[: 1 + i % 2], rows=17, longest=6 + 9 * i)
         for i in range(15)
     ]
-    reduce(learn_task, stream, new_model(shallow(), method=method, compile=True))
+    reduce(learn_next, stream, run_model(shallow(), method=method, compile=True))
     assert 1 <= graphs.frame_count <= most
 
 
@@ -136,17 +145,17 @@ def test_autocast_keeps_the_loss_finite(checkpoint, family, precision, recipe, d
 @pytest.mark.parametrize("method", ["a-gem", "mbpa++", "slm", "idbr", "infocl"])
 @pytest.mark.slow
 def test_the_baselines_learn_under_a_loss_scaler(checkpoint, method, device):
-    start = new_model(checkpoint(), precision="fp16", device=device, epochs=4, **small(method, checkpoint()))
+    start = run_model(checkpoint(), precision="fp16", device=device, epochs=4, **small(method, checkpoint()))
     first, second = toy_task("first", rows=8), toy_task("second", ("pets", "sky"), rows=80, validation=0, longest=30)
-    predicted = task_logits(reduce(learn_task, (first, second), start), 1, second.test.rows).argmax(dim=1).cpu()
+    predicted = task_logits(reduce(learn_next, (first, second), start), 1, second.test.rows).argmax(dim=1).cpu()
     assert (predicted == torch.tensor(second.test.labels)).float().mean() >= 0.75
 
 
 @pytest.mark.slow
 @pytest.mark.unchecked
 def test_q_tunings_step_with_retention_traces_without_a_break(shallow, graphs):
-    model = new_model(shallow(), compile=True, epochs=1, **small("q-tuning", shallow(), queue_capacity=1))
-    reduce(learn_task, [toy_task("first"), toy_task("second")], model)
+    model = run_model(shallow(), compile=True, epochs=1, **small("q-tuning", shallow(), queue_capacity=1))
+    reduce(learn_next, [toy_task("first"), toy_task("second")], model)
     assert graphs.frame_count == 2
 
 
@@ -176,7 +185,7 @@ def test_cuda_compiles_only_when_asked(monkeypatch):
 @pytest.mark.unchecked
 def test_the_cuda_defaults_learn_a_stream(checkpoint):
     stream = toy_stream()
-    model = reduce(learn_task, stream, new_model(checkpoint(), device="auto"))
+    model = reduce(learn_next, stream, new_model(checkpoint(), device="auto"))
     predicted = task_logits(model, 0, stream[0].test.rows).argmax(dim=1).cpu()
     assert not model.network.runtime.compile
     assert (predicted == torch.tensor(stream[0].test.labels)).float().mean() >= 0.75

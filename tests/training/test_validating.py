@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from ctc.events import EpochFinished, Notice
-from ctc.model.learning import learn_task, training_context
+from ctc.model.learning import training_context
 from ctc.training.loop import minimise
-from tests.tiny import TOPICS, infocomp_objective, new_model, toy_task
+from tests.tiny import TOPICS, infocomp_objective, learn_next, new_model, toy_task
 
 pytestmark = pytest.mark.unchecked
 SETTINGS = {"recipe": "paper", "epochs": 10, "rate": 0.3, "head_rate": 0.1, "options": {"private_length": 4}}
@@ -50,5 +50,5 @@ def test_every_nth_epoch_is_validated_counting_back_from_the_last(checkpoint):
 )
 def test_slow_validation_is_pointed_out(checkpoint, settings, told):
     events, model = [], new_model(checkpoint(), recipe="paper", **settings)
-    learn_task(model, toy_task("one", rows=3, validation=20), events.append)
+    learn_next(model, toy_task("one", rows=3, validation=20), events.append)
     assert any("validate_every" in each.text for each in events if isinstance(each, Notice)) == told

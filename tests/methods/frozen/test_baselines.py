@@ -17,8 +17,8 @@ from ctc.encoder.features import corpus_features
 from ctc.methods.frozen import q_tuning
 from ctc.methods.full import slm
 from ctc.model.inference import task_logits
-from ctc.model.learning import learn_task, training_context
-from tests.tiny import TUNED, new_model, small, task_prompt, toy_rows, toy_task
+from ctc.model.learning import training_context
+from tests.tiny import TUNED, learn_next, run_model, small, task_prompt, toy_rows, toy_task
 
 STREAM = [toy_task(name, validation=0) for name in ("one", "two", "three", "four")]
 
@@ -28,9 +28,9 @@ def first_logits(model):
 
 
 def test_prompt_tuning_trains_one_prompt_on_and_scores_every_task_with_it(checkpoint):
-    before = learn_task(new_model(checkpoint(), method="prompt-tuning"), STREAM[0])
-    after = learn_task(before, STREAM[1])
-    afresh = learn_task(new_model(checkpoint(), method="prompt-tuning"), STREAM[1])
+    before = learn_next(run_model(checkpoint(), method="prompt-tuning"), STREAM[0])
+    after = learn_next(before, STREAM[1])
+    afresh = learn_next(run_model(checkpoint(), method="prompt-tuning"), STREAM[1])
     assert torch.equal(task_prompt(after, 0), task_prompt(after, 1))
     assert not torch.equal(task_prompt(after, 1), task_prompt(afresh, 0))
     assert not torch.equal(first_logits(before), first_logits(after))
@@ -39,8 +39,8 @@ def test_prompt_tuning_trains_one_prompt_on_and_scores_every_task_with_it(checkp
 @pytest.fixture(scope="module")
 def queued(checkpoint):
     """Q-Tuning before and after each of four tasks. Two prompts of three rows fill its queue."""
-    start = new_model(checkpoint(), prompts="input", **small("q-tuning", checkpoint()))
-    return list(accumulate(STREAM, learn_task, initial=start))
+    start = run_model(checkpoint(), prompts="input", **small("q-tuning", checkpoint()))
+    return list(accumulate(STREAM, learn_next, initial=start))
 
 
 def test_the_queue_never_exceeds_its_capacity_and_old_tasks_keep_their_answers(queued):
@@ -88,7 +88,7 @@ def test_retention_starts_with_eviction_and_pulls_the_prefix_to_the_last_tasks_p
 
 @pytest.mark.parametrize("family", TUNED)
 def test_slm_adds_its_mix_of_low_rank_updates_to_each_attention_output(checkpoint, family):
-    model = new_model(checkpoint(family), **small("slm", checkpoint()))
+    model = run_model(checkpoint(family), **small("slm", checkpoint()))
     context, options = training_context(model, STREAM[0]), model.plan.options
     network, corpus, rows = model.network, context.train.corpus, np.arange(6)
     slots, mix = slm.start(options, context, torch.ones(4, 4, 8)), torch.rand(len(corpus), 4)
@@ -105,7 +105,7 @@ def test_slm_adds_its_mix_of_low_rank_updates_to_each_attention_output(checkpoin
 
 def test_slm_trains_only_the_new_tasks_slots_and_tasks_of_one_class_count_share_a_head(checkpoint):
     stream = [toy_task("things", validation=0), toy_task("nature", ("pets", "sky"), validation=0)]
-    _, before, after = accumulate(stream, learn_task, initial=new_model(checkpoint(), **small("slm", checkpoint())))
+    _, before, after = accumulate(stream, learn_next, initial=run_model(checkpoint(), **small("slm", checkpoint())))
     first, second = (task.tensors for task in after.state.tasks)
     assert all(torch.equal(first[name], tensor) for name, tensor in before.state.tasks[0].tensors.items())
     assert second["a"].any()
@@ -114,7 +114,7 @@ def test_slm_trains_only_the_new_tasks_slots_and_tasks_of_one_class_count_share_
 
 @pytest.mark.unchecked
 def test_slms_keys_learn_their_tasks_queries_and_each_row_retrieves_by_its_own(checkpoint):
-    model = new_model(checkpoint(), **small("slm", checkpoint()))
+    model = run_model(checkpoint(), **small("slm", checkpoint()))
     options, rng = model.plan.options, torch.Generator().manual_seed(0)
     # A random encoder gives every text much the same query, so these are drawn around two centres.
     queries = normalize(torch.randn(2, 1, 4, 8, generator=rng) + torch.randn(2, 400, 4, 8, generator=rng) / 2, dim=3)
@@ -127,17 +127,17 @@ def test_slms_keys_learn_their_tasks_queries_and_each_row_retrieves_by_its_own(c
 
 
 def test_slm_with_the_tasks_name_has_its_own_heads_and_cannot_forget(checkpoint):
-    before = learn_task(new_model(checkpoint(), task_known=True, **small("slm", checkpoint())), STREAM[0])
-    after = reduce(learn_task, STREAM[1:2], before)
+    before = learn_next(run_model(checkpoint(), task_known=True, **small("slm", checkpoint())), STREAM[0])
+    after = reduce(learn_next, STREAM[1:2], before)
     assert torch.equal(first_logits(before), first_logits(after))
     assert not torch.equal(*(task.tensors["head.weight"] for task in after.state.tasks))
 
 
 def test_slm_refuses_what_it_cannot_use(checkpoint, quick, tmp_path):
     with pytest.raises(CtcError, match="cannot update the layers of electra"):
-        new_model(checkpoint("electra"), **small("slm", checkpoint()))
+        run_model(checkpoint("electra"), **small("slm", checkpoint()))
     with pytest.raises(CtcError, match="must divide the query encoder's width, 32"):
-        new_model(checkpoint(), **small("slm", checkpoint(), query_groups=6))
+        run_model(checkpoint(), **small("slm", checkpoint(), query_groups=6))
     queried = shutil.copytree(checkpoint("mpnet"), tmp_path / "queried")
     ctc.learn(tmp_path / "model", toy_rows(), name="things", settings=quick | small("slm", str(queried)))
     shutil.copytree(checkpoint("mpnet", seed=1), queried, dirs_exist_ok=True)

@@ -19,11 +19,11 @@ from ctc.methods.full.classes import classes_of
 from ctc.methods.full.encoder import WORDS, Example, encode, examples_of, pretrained
 from ctc.methods.full.replaying import Update, dense_replay, sparse_replay
 from ctc.model import plan
-from ctc.model.learning import learn_task, training_context
+from ctc.model.learning import training_context
 from ctc.spec import Settings
 from ctc.training.context import EvaluationContext
 from ctc.training.loop import rate_factor, start_training, step
-from tests.tiny import FAMILIES, all_logits, new_model, small, toy_rows, toy_task
+from tests.tiny import FAMILIES, all_logits, learn_next, run_model, small, toy_rows, toy_task
 
 # These tests train for many steps. The contract tests run the same code under the runtime checks.
 pytestmark = pytest.mark.unchecked
@@ -34,8 +34,8 @@ FIRST, SECOND = toy_task("first", rows=32, validation=0), toy_task("second", ("p
 @pytest.fixture
 def taught(checkpoint):
     def model(method, stream=(FIRST, SECOND), epochs=2, task_known=None, **options):
-        start = new_model(checkpoint(), epochs=epochs, task_known=task_known, **small(method, checkpoint(), **options))
-        return reduce(learn_task, stream, start)
+        start = run_model(checkpoint(), epochs=epochs, task_known=task_known, **small(method, checkpoint(), **options))
+        return reduce(learn_next, stream, start)
 
     return model
 
@@ -54,7 +54,7 @@ def next_context(model):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_encoder_over_given_weights_matches_transformers_in_values_and_gradients(checkpoint, family):
-    model = new_model(checkpoint(family), method="finetune", task_known=True)
+    model = run_model(checkpoint(family), method="finetune", task_known=True)
     network, corpus = model.network, training_context(model, FIRST).train.corpus
     examples, encoder = examples_of(corpus, 0)[:3], network.backbone.encoder
     tensors = {name: (weight * 1.1).requires_grad_() for name, weight in pretrained(network).items()}
@@ -94,7 +94,7 @@ def test_a_run_counts_another_tasks_class_as_wrong_and_says_which_way_it_scored(
 
 def test_nothing_in_a_row_gives_an_unknown_task_away(checkpoint, quick, tmp_path):
     pair = toy_task("pair", fields=("left", "right"))
-    context = training_context(new_model(checkpoint(), method="finetune"), pair)
+    context = training_context(run_model(checkpoint(), method="finetune"), pair)
     assert context.task.templates == ("{left} {right}",)
     with pytest.raises(CtcError, match="would give the task away"):
         ctc.learn(tmp_path, toy_rows(), name="a", template="about {1}", settings=quick | {"method": "finetune"})
@@ -285,6 +285,6 @@ def test_infocl_recalls_through_its_second_stage(checkpoint):
     def recalled(**options):
         # At the usual toy rate the second task wipes out the encoder, beyond any recall.
         settings = small("infocl", checkpoint(), **options) | {"rate": 2e-4, "head_rate": 3e-3, "epochs": 12}
-        return first_accuracy(reduce(learn_task, (FIRST, SECOND), new_model(checkpoint(), **settings)))
+        return first_accuracy(reduce(learn_next, (FIRST, SECOND), run_model(checkpoint(), **settings)))
 
     assert recalled(memory_shots=24) > recalled(memory_share=0) + 0.4
