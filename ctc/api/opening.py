@@ -9,7 +9,7 @@ from typing import Any
 from ctc.core.overrides import merge
 from ctc.core.registry import require_installed
 from ctc.core.validation import parse
-from ctc.encoder.runtime import choose_device, precision_of
+from ctc.encoder.runtime import choose_device, in_stored_precision, precision_of, same_device
 from ctc.errors import CtcError
 from ctc.events import Listener, Progress
 from ctc.methods.method import Open
@@ -21,7 +21,6 @@ from ctc.state import State
 from ctc.store.folder import (
     QUERY_ENCODER,
     holds_model,
-    in_own_precision,
     opener,
     read_state,
     require_same_backbone,
@@ -63,7 +62,7 @@ def _in_folder(folder: Path, given: Mapping[str, Any], notify: Listener) -> Open
     manifest, state = read_state(folder, device) if holds_model(folder) else (None, State())
     require_installed(manifest.plugins if manifest else {}, str(folder))
     chosen = task_settings(str(folder), manifest.settings if manifest else None, given, movable=[QUERY_ENCODER])
-    settings = in_own_precision(chosen, manifest)
+    settings = in_stored_precision(chosen, manifest.precision, notify) if manifest else chosen
 
     def load(plan: Plan, tasks: State) -> Model:
         notify(Progress("loading the backbone", 0, 1))
@@ -84,9 +83,12 @@ def _in_memory(model: Model, given: Mapping[str, Any], notify: Listener) -> Open
     chosen = task_settings("the model", model.settings, given)
     if chosen.precision in ("auto", model.defaults.get("precision")):
         chosen = replace(chosen, precision=precision)
+    asked, own = choose_device(chosen.device), network.runtime.device
+    if asked != own and same_device(asked, own):
+        chosen = replace(chosen, device=str(own))
     _require_unchanged(
         "the model",
-        {"backbone": model.settings.backbone, "device": network.runtime.device, "precision": precision},
+        {"backbone": model.settings.backbone, "device": own, "precision": precision},
         {"backbone": located(chosen.backbone), "device": choose_device(chosen.device), "precision": chosen.precision},
     )
     loaded = (network.backbone, *network.others)

@@ -1,9 +1,12 @@
 """Where and how tensors are computed. Nothing here changes what is learned, beyond rounding."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ctc.backbones.adapter import Adapter
 from ctc.errors import CtcError
@@ -11,6 +14,10 @@ from ctc.events import Listener, Notice
 from ctc.spec import Exact, Precision, Settings
 
 _DTYPES: Mapping[Exact, torch.dtype] = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# Not cuDNN's, which torch prefers on an H100: it builds a plan for each new shape, and most batches have one.
+_CUDA_ATTENTION = (SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH)
+# The environment variable that says how much of its card a process has.
+GPU_SHARE = "CTC_GPU_SHARE"
 
 
 @dataclass(frozen=True)
@@ -38,17 +45,67 @@ def choose_device(name: str) -> torch.device:
     return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
+def same_device(one: torch.device, other: torch.device) -> bool:
+    """Whether tensors would lie on the same device under both names, as they do under `cuda` and `cuda:0`."""
+    return torch.empty(0, device=one).device == torch.empty(0, device=other).device
+
+
+def gpu_share() -> float:
+    given = os.environ.get(GPU_SHARE) or "1"
+    with suppress(ValueError):
+        if 0 < float(given) <= 1:
+            return float(given)
+    raise CtcError(f"{GPU_SHARE} is '{given}'. Give a share of the GPU above 0 and up to 1, such as 0.25, or unset it.")
+
+
 def has_native_bf16() -> bool:
     """Whether the CPU multiplies in bf16 itself. Any other emulates that, several times slower than fp32."""
     return torch.cpu._is_avx512_bf16_supported() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
+def emulates(device: torch.device, precision: Precision) -> bool:
+    """Whether the device lacks arithmetic of this precision, so that it would be slower than fp32."""
+    if device.type == "cpu":
+        return precision == "fp16" or (precision == "bf16" and not has_native_bf16())
+    if device.type != "cuda" or precision != "bf16":
+        return False
+    # torch answers for the current card. -1 leaves that as it is.
+    with torch.cuda.device(-1 if device.index is None else device.index):
+        return not torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def _substitute(device: torch.device) -> Exact:
+    """What stands in for an emulated precision. It never rounds more coarsely, as bf16 would in place of fp16."""
+    return "fp16" if device.type == "cuda" else "fp32"
+
+
 def choose_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     if precision != "auto":
         return _DTYPES[precision]
-    if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    return torch.bfloat16 if device.type == "cpu" and has_native_bf16() else torch.float32
+    if device.type == "mps":
+        return torch.float32
+    return _DTYPES[_substitute(device) if emulates(device, "bf16") else "bf16"]
+
+
+def in_stored_precision(settings: Settings, stored: Exact | None, notify: Listener) -> Settings:
+    """The settings with a stored model's precision in place of `auto`, or a substitute if the device emulates it.
+
+    Formats 1 and 2 stored none, and meant fp32 but on CUDA.
+    """
+    if settings.precision != "auto":
+        return settings
+    device = choose_device(settings.device)
+    if stored is None:
+        return settings if device.type == "cuda" else replace(settings, precision="fp32")
+    if not emulates(device, stored):
+        return replace(settings, precision=stored)
+    notify(
+        Notice(
+            f"The model was learned in {stored}, which {_called(device)} only emulates, so it runs in "
+            f"{_substitute(device)}. That rounds differently; --precision {stored} keeps its own, and is slower."
+        )
+    )
+    return replace(settings, precision=_substitute(device))
 
 
 def precision_of(runtime: Runtime) -> Exact:
@@ -66,8 +123,9 @@ def choose_runtime(settings: Settings, adapter: Adapter, notify: Listener) -> Ru
     if dtype != torch.float32 and not adapter.takes_half_precision:
         notify(Notice(f"{adapter.name} overflows in half precision, so it runs in fp32."))
         dtype = torch.float32
-    if device.type == "cpu" and dtype not in (torch.float32, choose_dtype("auto", device)):
-        notify(Notice(f"This CPU only emulates {settings.precision}. --precision fp32 is quicker, and rounds less."))
+    elif emulates(device, settings.precision):
+        advice = f"--precision {_substitute(device)} is quicker, and rounds less."
+        notify(Notice(f"{settings.precision} is only emulated on {_called(device)}. {advice}"))
     return Runtime(device, dtype, bool(settings.compile), settings.cache_mb * 2**20, settings.compile is None)
 
 
@@ -76,11 +134,23 @@ def autocast(runtime: Runtime) -> torch.autocast:
     return torch.autocast(runtime.device.type, dtype=runtime.dtype if half else None, enabled=half)
 
 
+@contextmanager
+def forward_pass(runtime: Runtime) -> Iterator[None]:
+    """The precision and the attention kernels for the encoder's layers. A backward pass follows its forward pass."""
+    kernels = sdpa_kernel([*_CUDA_ATTENTION]) if runtime.device.type == "cuda" else nullcontext()
+    with autocast(runtime), kernels:
+        yield
+
+
 def describe(runtime: Runtime) -> str:
     device = runtime.device
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     threads = f", {torch.get_num_threads()} threads" if device.type == "cpu" else ""
     return f"{name}{threads}, {_name(runtime.dtype)}{', compiled' if runtime.compile else ''}"
+
+
+def _called(device: torch.device) -> str:
+    return f"the {torch.cuda.get_device_name(device)}" if device.type == "cuda" else "this CPU"
 
 
 def _name(dtype: torch.dtype) -> str:

@@ -23,6 +23,11 @@ def signature(inputs: Any, device: torch.device) -> Hashable | None:
     return tuple(key)
 
 
+def outline(inputs: Any) -> Hashable:
+    """A key that is equal for inputs that differ only in their tensors' shapes and in numbers."""
+    return tuple(map(type, _nodes(inputs)))
+
+
 def tensors_in(inputs: Any) -> list[Tensor]:
     return [node for node in _nodes(inputs) if isinstance(node, Tensor)]
 

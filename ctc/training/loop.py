@@ -118,7 +118,7 @@ def start_training(
     vars(optimiser)["_warned_capturable_if_run_uncaptured"] = True
     # Unlike the runtime's, a tensor's device has an index.
     device = next(iter(tensors.values())).device
-    graphs = Graphs(cuda_recorder(device), device, notify, partial(_forget_step, optimiser))
+    graphs = Graphs(cuda_recorder(device), device, optimiser, scaler, notify)
     return Trainer(objective, tensors, optimiser, scaler, total_loss, graphs)
 
 
@@ -135,12 +135,6 @@ def step(trainer: Trainer, update: Any, number: int, rate_factor: float = 1.0) -
             tensors.update(objective.prepare(tensors, update))
     inputs, descend = [term.inputs(update, number) for term in objective.terms], partial(_descend, trainer, number)
     return run(trainer.graphs, descend, inputs) if trainer.graphs else descend(inputs)
-
-
-def _forget_step(optimiser: torch.optim.Optimizer) -> None:
-    optimiser.zero_grad()
-    # The scaler lends the optimiser this for one step, and would multiply the next by it.
-    vars(optimiser).pop("grad_scale", None)
 
 
 def _descend(trainer: Trainer, number: int, inputs: Sequence[Any]) -> Tensor:

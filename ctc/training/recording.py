@@ -1,22 +1,25 @@
 """Record work on a GPU as a CUDA graph. Every call to torch's graphs and streams is here."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
+from threading import Lock
 from typing import Any, TypeAlias
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from ctc.encoder.runtime import gpu_share
 from ctc.errors import CtcError, first_line
 
 Work: TypeAlias = Callable[[], Float[Tensor, ""]]
 
-# Of the card's memory. The rest is for the backbone, the cache, validation and the steps that have no graph.
+# Of the process's part of the card. The rest is for the backbone, the cache, validation and steps that have no graph.
 MEMORY_SHARE = 0.25
+# torch can record one graph at a time in a process, and threads that learn share the stream that records.
+_ONE_AT_A_TIME = Lock()
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,18 @@ def cuda_recorder(device: torch.device) -> Recorder:
     """Its recordings share one pool of memory, since no two run at once."""
     stream, total = _side_stream(device), torch.cuda.get_device_properties(device).total_memory
     record = partial(_record, stream, torch.cuda.graph_pool_handle())
-    return Recorder(partial(_warm_up, stream), record, int(MEMORY_SHARE * total), torch.cuda.empty_cache)
+    return Recorder(partial(_warm_up, stream), record, int(MEMORY_SHARE * gpu_share() * total), _release)
 
 
 @cache
 def _side_stream(device: torch.device) -> Any:
     """The default stream cannot record. One other serves all tasks, as cuBLAS keeps a workspace for each."""
     return torch.cuda.Stream(device)
+
+
+def _release() -> None:
+    with _ONE_AT_A_TIME:
+        torch.cuda.empty_cache()
 
 
 def _warm_up(stream: Any, work: Work) -> Float[Tensor, ""]:
@@ -63,10 +71,10 @@ def _record(stream: Any, pool: Any, work: Work) -> Recording:
     # Not `torch.cuda.graph`, which waits for the device and empties the allocator's cache each time.
     with _in_turn(stream):
         graph = torch.cuda.CUDAGraph()
-        graph.capture_begin(pool)
+        # By default another thread would ruin the recording by merely reading a value, as it does to predict.
+        graph.capture_begin(pool, capture_error_mode="thread_local")
         try:
-            with _waiting_forbidden():
-                result = work()
+            result = work()
         finally:
             _end(graph)
     return Recording(graph.replay, result, max(0, torch.cuda.memory_reserved(stream.device) - before))
@@ -79,7 +87,7 @@ def _end(graph: Any) -> None:
         # torch's allocator and generator may be left as if they were still recording.
         raise CtcError(
             f"CUDA abandoned the recording of a training step ({first_line(error)}). Earlier tasks are intact. "
-            "Start again with --compile, which records nothing, or with --device cpu."
+            "Start again with --no-compile, which records nothing, or with --device cpu."
         ) from error
 
 
@@ -87,20 +95,8 @@ def _end(graph: Any) -> None:
 def _in_turn(stream: Any) -> Iterator[None]:
     """Run on `stream`, after what the current stream has queued and before what it queues next."""
     current = torch.cuda.current_stream(stream.device)
-    stream.wait_stream(current)
-    with torch.cuda.stream(stream):
-        yield
-    current.wait_stream(stream)
-
-
-@contextmanager
-def _waiting_forbidden() -> Iterator[None]:
-    """Have torch refuse to read a value on the host. If CUDA saw the attempt, it would abandon the recording."""
-    before = torch.cuda.get_sync_debug_mode()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Synchronization debug mode")
-        torch.cuda.set_sync_debug_mode("error")
-    try:
-        yield
-    finally:
-        torch.cuda.set_sync_debug_mode(before)
+    with _ONE_AT_A_TIME:
+        stream.wait_stream(current)
+        with torch.cuda.stream(stream):
+            yield
+        current.wait_stream(stream)

@@ -11,11 +11,15 @@ from torch import Tensor
 
 from ctc.errors import first_line
 from ctc.events import Listener, Notice
-from ctc.training.buffers import copied, signature, tensors_in
+from ctc.training.buffers import copied, outline, signature, tensors_in
+from ctc.training.host_reads import HostReads
 from ctc.training.recording import Recorder, Recording
+from ctc.training.verifying import verify
 
 # Common shapes come early, so those that find no room are mostly rare ones.
 MOST_GRAPHS = 128
+
+Step = Callable[[Any], Tensor]
 
 
 @dataclass(frozen=True)
@@ -30,44 +34,81 @@ class Graphs:
 
     recorder: Recorder
     device: torch.device
+    optimiser: torch.optim.Optimizer
+    scaler: torch.amp.GradScaler
     notify: Listener
-    # Clears what a step that was only partly recorded has left behind.
-    tidy: Callable[[], None]
     by_shape: dict[Hashable, Graph] = field(default_factory=dict)
+    # The kinds of step, such as with and without s-info, of which a replay has matched the eager step.
+    verified: set[Hashable] = field(default_factory=set)
     # Once there is one, nothing more is recorded.
     failures: list[str] = field(default_factory=list)
 
 
-def run(graphs: Graphs, work: Callable[[Any], Tensor], inputs: Any) -> Float[Tensor, ""]:
-    """Do `work(inputs)` exactly once: by replay if their shape has a graph, else directly. The result is the caller's.
+def run(graphs: Graphs, work: Step, inputs: Any) -> Float[Tensor, ""]:
+    """Have the effect of one `work(inputs)`: by replay if their shape has a graph. The result is the caller's.
 
-    `work` must be the same at every call, and depend on nothing but tensors that stay in place.
+    `work` must be the same at every call, depend on nothing but tensors that stay in place, and change only those of
+    the optimiser and the scaler.
     """
     shape = signature(inputs, graphs.device)
     if graph := graphs.by_shape.get(shape):
-        if graph.buffers:
-            torch._foreach_copy_(graph.buffers, tensors_in(inputs))
-        graph.recording.replay()
-        return graph.recording.result.clone()
-    if shape is None or not _has_room(graphs):
-        return work(inputs)
-    kept = copied(inputs)
-    result = graphs.recorder.warm_up(partial(work, kept))
-    try:
-        graphs.by_shape[shape] = Graph(graphs.recorder.record(partial(work, kept)), tensors_in(kept))
-        return result
-    except RuntimeError as error:
-        graphs.failures.append(first_line(error))
-    graphs.tidy()
-    release(graphs)
-    graphs.notify(Notice(f"A step could not be recorded ({graphs.failures[0]}), so this task trains more slowly."))
-    return result
+        trusted = outline(inputs) in graphs.verified
+        return _replay(graph, inputs) if trusted else _verified_replay(graphs, graph, work, inputs)
+    return _record(graphs, shape, work, inputs) if shape is not None and _has_room(graphs) else work(inputs)
 
 
 def release(graphs: Graphs) -> None:
     """Drop the graphs and give their memory back. Nothing may be recorded with their recorder afterwards."""
     graphs.by_shape.clear()
     graphs.recorder.release()
+
+
+def _replay(graph: Graph, inputs: Any) -> Float[Tensor, ""]:
+    if graph.buffers:
+        torch._foreach_copy_(graph.buffers, tensors_in(inputs))
+    graph.recording.replay()
+    return graph.recording.result.clone()
+
+
+def _verified_replay(graphs: Graphs, graph: Graph, work: Step, inputs: Any) -> Float[Tensor, ""]:
+    verdict = verify(partial(_replay, graph, inputs), partial(work, inputs), graphs.optimiser, graphs.scaler)
+    if verdict.fault:
+        _give_up(graphs, f"A replayed step differed from the eager one ({verdict.fault}) and was undone")
+    elif verdict.conclusive:
+        graphs.verified.add(outline(inputs))
+    return verdict.loss
+
+
+def _record(graphs: Graphs, shape: Hashable, work: Step, inputs: Any) -> Float[Tensor, ""]:
+    """Make the step eagerly, and then record it for the next inputs of this shape."""
+    kept = copied(inputs)
+    with HostReads() as reads:
+        result = graphs.recorder.warm_up(partial(work, kept))
+    if reads.operators:
+        _give_up(graphs, f"A step could not be recorded (it involves the host, in {reads.operators[0]})")
+        return result
+    try:
+        graphs.by_shape[shape] = Graph(graphs.recorder.record(partial(work, kept)), tensors_in(kept))
+        return result
+    except RuntimeError as error:
+        reason = first_line(error)
+    # Out here the error is gone, and with it the memory that its frames held.
+    _forget_partial_step(graphs.optimiser)
+    _give_up(graphs, f"A step could not be recorded ({reason})")
+    return result
+
+
+def _forget_partial_step(optimiser: torch.optim.Optimizer) -> None:
+    optimiser.zero_grad()
+    # The scaler lends the optimiser this for one step, and would multiply the next by it.
+    vars(optimiser).pop("grad_scale", None)
+
+
+def _give_up(graphs: Graphs, failure: str) -> None:
+    graphs.failures.append(failure)
+    release(graphs)
+    advice = "The rest of this task trains eagerly, which is slower. --no-compile does so from the start."
+    graphs.notify(Notice(f"{failure}. {advice}", warning=True))
 
 
 def _has_room(graphs: Graphs) -> bool:
