@@ -15,6 +15,11 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class TrainingUndone(Notice):
+    """The current task keeps the prompt that it started with, and the head that was fitted under that."""
+
+
+@dataclass(frozen=True)
 class TaskStarted:
     task: str
     index: int

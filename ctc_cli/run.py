@@ -66,6 +66,8 @@ def run(
 
 
 def show_result(result: "RunResult") -> None:
+    from ctc.model.answerers import NOT_RECORDED, caveat
+
     console = stdout()
     console.print(plain(str(result).partition("\n")[0]), style="bold", soft_wrap=True)
     told = f"Test rows came {'with' if result.task_known else 'without'} their task's name."
@@ -84,11 +86,16 @@ def show_result(result: "RunResult") -> None:
             matrix.add_row("   All so far", *(f"{result.accuracies[stage]:.1f}" for stage in stages), style="bold")
         console.print()
         console.print(matrix)
+    answerers = table("After learning" if result.accuracies else "Task", "Answered by")
+    for report in result.reports:
+        answerers.add_row(plain(report.name), report.answered_by or NOT_RECORDED)
+    console.print("", answerers)
+    warning = caveat(result.answered_by)
     trained = sum(report.trained_parameters for report in result.reports) / count
     incremental = result.average_incremental_accuracy
     steps = "" if incremental is None else f"\nAverage incremental {incremental:.1f}"
     console.print(
-        f"\nAverage             {result.average:.1f}{steps}"
+        f"\nAverage             {result.average:.1f}{f' ({warning})' if warning else ''}{steps}"
         f"\nForgetting          {result.forgetting:.1f}"
         f"\nBackward transfer   {result.backward_transfer:.1f}"
         f"\nTrained parameters  {trained:,.0f} a task"

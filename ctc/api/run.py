@@ -26,9 +26,11 @@ from ctc.events import (
     Progress,
     TaskFinished,
     TaskStarted,
+    TrainingUndone,
     warn,
 )
 from ctc.model.adding import add_task
+from ctc.model.answerers import Answerer, newest_answerer, updated_answerer
 from ctc.model.increments import increment_logits, learn_increment
 from ctc.model.inference import answers_alike, given_labels, logits_by_task, own_classes
 from ctc.model.model import Model, open_model
@@ -37,9 +39,10 @@ from ctc.model.plan import Plan, recorded, require_learnable, resolve
 from ctc.model.router import points, route
 from ctc.spec import ContinualRun
 from ctc.state import State, stored_bytes
+from ctc.store.code import sources_of, versions_of
 from ctc.store.folder import opener, read_state, require_same_backbone, save_model, writing
-from ctc.store.results import RunResult, TaskReport, WithoutNames, library_versions
-from ctc.store.resuming import begun_run, require_same_data, require_same_spec, require_undamaged
+from ctc.store.results import RunResult, TaskReport, WithoutNames
+from ctc.store.resuming import begun_run, require_same_code, require_same_data, require_same_spec, require_undamaged
 
 # By task, the logits of its test rows under the model as it stands. A resumed run starts with none.
 _Tested = Mapping[int, Float[Tensor, "_rows _classes"]]
@@ -58,8 +61,10 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
     plan = resolve(spec, opener(folder or Path(), begun, spec))
     for caveat in plan.caveats:
         on_event(caveat)
+    versions, sources = versions_of(plan.plugins.values()), sources_of(plan.plugins.values())
     if folder and begun and begun.run:
         require_same_spec(folder, begun.run.spec, recorded(spec, plan))
+        require_same_code(folder, begun.run, versions, sources)
     tasks = load_steps(spec, partial(task_sizes, spec), on_event)
     for index, splits in enumerate(tasks):
         require_learnable(plan, spec.method, splits.task, 0 if _grows_one_task(spec, plan) else index)
@@ -68,8 +73,8 @@ def run(spec: ContinualRun, *, out: str | PathLike[str] | None = None, on_event:
         on_event(Progress("loading the backbone", 0, 1))
         own = described_precision(begun.run.hardware) if begun and begun.run and spec.precision == "auto" else None
         model = open_model(replace(spec, precision=own or spec.precision), plan, State(), on_event)
-        versions, hardware = library_versions(plan.plugins.values()), describe(model.network.runtime)
-        result = RunResult(recorded(spec, model.plan), (), (), versions, hardware)
+        hardware = describe(model.network.runtime)
+        result = RunResult(recorded(spec, model.plan), (), (), versions, hardware, sources=sources)
         if folder and begun_run(folder):
             model, result = _resumed(folder, model, result, tasks, on_event)
         tested: _Tested = {}
@@ -98,13 +103,21 @@ def _resumed(
     manifest, state = read_state(folder, model.network.runtime.device)
     assert manifest.run
     require_same_spec(folder, manifest.run.spec, fresh.spec)
+    require_same_code(folder, manifest.run, fresh.versions, fresh.sources)
     require_same_backbone(folder, manifest, model.network.backbone)
     require_same_data(folder, manifest, tasks)
     require_undamaged(folder, state)
     notify(Notice(f"Resuming {folder}: {len(manifest.run.reports)} of {len(tasks)} tasks are done."))
     if (manifest.run.versions, manifest.run.hardware) != (fresh.versions, fresh.hardware):
         notify(Notice("The run began with other libraries or hardware, which its result names.", warning=True))
-    return replace(model, state=state, precision=described_precision(manifest.run.hardware)), manifest.run
+    result = manifest.run
+    if not result.sources:
+        notify(
+            Notice("An earlier ctc learned those tasks, so reports keep this run apart from new ones.", warning=True)
+        )
+        if len(result.reports) < len(tasks):
+            result = replace(result, sources=fresh.sources, inherited_tasks=len(result.reports))
+    return replace(model, state=state, precision=described_precision(result.hardware)), result
 
 
 def _advance(
@@ -115,21 +128,31 @@ def _advance(
     splits = tasks[index]
     notify(TaskStarted(splits.task.name, index, len(tasks)))
     epochs: list[EpochFinished] = []
+    undoings: list[TrainingUndone] = []
 
     def record(event: Event) -> None:
         if isinstance(event, EpochFinished) and event.stage == TRAINING:
             epochs.append(event)
+        if isinstance(event, TrainingUndone):
+            undoings.append(event)
         notify(event)
 
     name = next(iter(named_tasks(result.spec))) if result.spec.increments else splits.task.name
     before = replace(before, plan=replace(before.plan, sizes=task_sizes(result.spec, name)))
     if _grows_one_task(result.spec, before.plan):
         model = learn_increment(before, name, splits, record)
+        answerer: Answerer | None = (
+            updated_answerer(model, result.reports[-1].answered_by)
+            if index
+            else newest_answerer(model, undone=bool(undoings), borrowed=False)
+        )
         fresh = dict(enumerate(increment_logits(model, tasks[: index + 1], notify)))
     else:
         # A run that began before there was such an option has none in its spec, and goes on without.
         lending = result.reports if result.spec.options.get("borrow") else ()
-        model = add_task(before, splits, record, sizes=[each.train_rows for each in lending]).model
+        added = add_task(before, splits, record, sizes=[each.train_rows for each in lending])
+        model = added.model
+        answerer = newest_answerer(model, undone=bool(undoings), borrowed=added.lender is not None)
         changed = [old for old in range(index) if not answers_alike(before, model, old)]
         fresh = {task: _test_logits(model, task, tasks[task], notify) for task in (*changed, index)}
     scores = tuple(
@@ -149,6 +172,7 @@ def _advance(
         losses=tuple(round(loss, 4) for epoch in epochs for loss in epoch.losses),
         validation_scores=tuple(round(epoch.score, 2) for epoch in epochs if epoch.score is not None),
         labels=splits.task.labels,
+        answered_by=answerer,
     )
     return (
         model,

@@ -1,10 +1,8 @@
 """What a run found, and what is needed to repeat it."""
 
 import json
-import platform
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, version
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from pydantic import TypeAdapter
@@ -14,7 +12,9 @@ from ctc.core.escaping import printable
 from ctc.core.extras import DISTRIBUTION
 from ctc.core.units import duration
 from ctc.core.validation import to_plain
+from ctc.model.answerers import NOT_RECORDED, Answerer, caveat
 from ctc.spec import ContinualRun
+from ctc.store.code import described
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class TaskReport:
     validation_scores: tuple[float, ...] = ()
     # The digest sees labels only as numbers. Empty in results of formats 1 and 2.
     labels: tuple[str, ...] = ()
+    # Once this task or increment was learned. None in results of formats 1 to 3.
+    answered_by: Answerer | None = None
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,28 @@ class RunResult:
     versions: Mapping[str, str]
     hardware: str
     without_names: WithoutNames | None = None
+    # For ctc and each plug-in, a digest of its source. Empty in results of formats 1 to 3.
+    sources: Mapping[str, str] = field(default_factory=dict)
+    # If the run was begun in one of those formats and then resumed: how many tasks it had by then.
+    inherited_tasks: int = 0
 
     @property
     def tasks(self) -> tuple[str, ...]:
         return tuple(report.name for report in self.reports)
+
+    @property
+    def answered_by(self) -> tuple[Answerer | None, ...]:
+        """What gave each task's final score. Increments are one task, so the last decides for them all."""
+        own = tuple(report.answered_by for report in self.reports)
+        return own[-1:] * len(own) if self.spec.increments else own
+
+    @property
+    def code(self) -> dict[str, str]:
+        """For ctc and each plug-in, its version and source. Results are pooled only if these are equal."""
+        code = described(self.versions, self.sources)
+        if self.inherited_tasks:
+            code[DISTRIBUTION] += f", with {self.inherited_tasks} of its tasks from an earlier one"
+        return code
 
     @property
     def average(self) -> float:
@@ -104,16 +124,17 @@ class RunResult:
         spec, width = self.spec, max(map(len, self.tasks), default=0)
         lines = [f"{spec.method}, {spec.recipe} recipe, {spec.backbone}, seed {spec.seed} ({self.hardware})"]
         if self.scores:
-            lines += [
-                f"  {name:<{width}}  {score:5.1f}" for name, score in zip(self.tasks, self.scores[-1], strict=True)
-            ]
+            for name, score, answerer in zip(self.tasks, self.scores[-1], self.answered_by, strict=True):
+                lines += [f"  {name:<{width}}  {score:5.1f}  answered by: {answerer or NOT_RECORDED}"]
             lines += [f"Average {self.average:.1f}, forgetting {self.forgetting:.1f}, in {duration(self.seconds)}"]
+            lines += [f"Note that {warning}."] if (warning := caveat(self.answered_by)) else []
         return "\n".join(map(printable, lines))
 
     def to_json(self) -> str:
         derived = ("tasks", "task_known", "average", "forgetting", "backward_transfer", "seconds", "stored_bytes")
         incremental = ("accuracies", "average_incremental_accuracy") if self.spec.increments else ()
-        return json.dumps({**{name: getattr(self, name) for name in (*derived, *incremental)}, **to_plain(self)})
+        figures = {name: getattr(self, name) for name in (*derived, "answered_by", *incremental)}
+        return json.dumps({**figures, **to_plain(self)})
 
 
 def parse_result(content: bytes) -> RunResult:
@@ -124,15 +145,3 @@ def parse_result(content: bytes) -> RunResult:
     if not (result.reports and triangle and all(0 <= score <= 100 for row in result.scores for score in row)):
         raise ValueError("its scores do not match its tasks")
     return result
-
-
-def library_versions(plugin_packages: Iterable[str]) -> dict[str, str]:
-    names = (DISTRIBUTION, "torch", "transformers", "tokenizers", "datasets", "numpy", *plugin_packages)
-    return {"python": platform.python_version(), **{name: _version(name) for name in names}}
-
-
-def _version(name: str) -> str:
-    try:
-        return version(name)
-    except PackageNotFoundError:
-        return "not installed"

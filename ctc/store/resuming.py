@@ -1,6 +1,6 @@
 """Whether a folder holds the start of the very run that is asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ctc.core.validation import to_plain
@@ -8,8 +8,10 @@ from ctc.data.task import Splits, digest
 from ctc.errors import CtcError
 from ctc.spec import RUNTIME_SETTINGS, ContinualRun
 from ctc.state import State, damage_report, damaged
+from ctc.store.code import described, differences
 from ctc.store.folder import holds_model
 from ctc.store.manifest import Manifest, read_manifest
+from ctc.store.results import RunResult
 
 _FIX = "Choose another --out, or delete the folder to start again."
 
@@ -30,6 +32,16 @@ def require_same_spec(folder: Path, saved: ContinualRun, asked: ContinualRun) ->
     if changed:
         changes = "; ".join(f"{name} is {old[name]}, not {new[name]}" for name in changed[:3])
         raise CtcError(f"{folder} holds a different run: its {changes}. {_FIX}")
+
+
+def require_same_code(folder: Path, saved: RunResult, versions: Mapping[str, str], sources: Mapping[str, str]) -> None:
+    """Of a run that recorded no sources, only the versions can be compared."""
+    now = described(versions, sources if saved.sources else {})
+    if changes := differences(described(saved.versions, saved.sources), now):
+        raise CtcError(
+            f"{folder} holds a run of other code: {changes}. "
+            "Choose another --out, which leaves it as it is, or go back to that code to resume."
+        )
 
 
 def require_same_data(folder: Path, saved: Manifest, tasks: Sequence[Splits]) -> None:

@@ -1,6 +1,10 @@
-"""A study's figures: means and deviations over seeds, paired tests, and forward transfer."""
+"""A study's figures: means, deviations, paired tests and forward transfer.
 
-from collections.abc import Iterable, Sequence
+The seed is the unit of each. It draws the rows, so its runs in several orders are averaged and count once.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
@@ -8,10 +12,11 @@ from ctc.core import metrics
 from ctc.errors import unknown
 from ctc.experiments.report import published
 from ctc.experiments.report.protocol import off_protocol
-from ctc.experiments.report.studies import Study, Variant
+from ctc.experiments.report.studies import Study, Trial, Variant
+from ctc.store.results import RunResult
 
-# With two pairs the test has one degree of freedom, and says next to nothing.
-FEWEST_PAIRS = 3
+# With two seeds the test has one degree of freedom, and says next to nothing.
+FEWEST_SEEDS = 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Score:
 
 @dataclass(frozen=True)
 class PairedTest:
+    # One for each seed with which both ran in the same order.
     pairs: int
     # The variant less the baseline.
     difference: float | None
@@ -84,34 +90,50 @@ def spread(values: Iterable[float]) -> Spread | None:
 
 
 def paired_test(variant: Variant, baseline: Variant) -> PairedTest:
-    from scipy.stats import ttest_rel
+    """The t-test over seeds. A seed's difference is its mean over the orders in which both variants ran."""
+    from scipy.stats import ttest_1samp
 
-    trials = [trial for trial in variant.runs if trial in baseline.runs]
-    ours, theirs = ([each.runs[trial].average for trial in trials] for each in (variant, baseline))
-    gaps = spread(one - other for one, other in zip(ours, theirs, strict=True))
-    if gaps is None or gaps.count < FEWEST_PAIRS:
-        reason = f"the test needs {FEWEST_PAIRS} pairs of runs with the same order and seed, and has {len(trials)}"
-        return PairedTest(len(trials), gaps.mean if gaps else None, None, reason)
+    differences = _paired(variant, baseline, lambda ours, theirs: ours.average - theirs.average)
+    gaps = spread(differences)
+    if gaps is None or gaps.count < FEWEST_SEEDS:
+        reason = (
+            f"the test needs {FEWEST_SEEDS} pairs, one for each seed that both ran with, and has {len(differences)}. "
+            "The orders of one seed share their rows, so they count once"
+        )
+        return PairedTest(len(differences), gaps.mean if gaps else None, None, reason)
     if (gaps.deviation or 0) < 1e-9:
-        return PairedTest(gaps.count, gaps.mean, None, "every pair differs by the same amount, so t is undefined")
-    test = ttest_rel(ours, theirs)
+        return PairedTest(gaps.count, gaps.mean, None, "every seed differs by the same amount, so t is undefined")
+    test = ttest_1samp(differences, 0.0)
     low, high = map(float, test.confidence_interval())
     return PairedTest(gaps.count, gaps.mean, float(test.pvalue), interval=(low, high))
 
 
+def _seed_means(values: Mapping[Trial, float]) -> list[float]:
+    by_seed = defaultdict(list)
+    for (_, seed), value in values.items():
+        by_seed[seed].append(value)
+    return [*map(fmean, by_seed.values())]
+
+
+def _paired(variant: Variant, other: Variant, compare: Callable[[RunResult, RunResult], float]) -> list[float]:
+    """A value for each seed, from the trials that both have."""
+    return _seed_means({t: compare(run, other.runs[t]) for t, run in variant.runs.items() if t in other.runs})
+
+
 def _summary(study: Study, variant: Variant, baseline: Variant | None) -> Summary:
     runs, sizes = list(variant.runs.values()), [run.stored_bytes for run in variant.runs.values()]
+    incremental = {t: each for t, run in variant.runs.items() if (each := run.average_incremental_accuracy) is not None}
     return Summary(
         variant=variant,
         by_order=tuple(score_over(variant, [order]) for order in study.orders),
         overall=score_over(variant, study.orders),
         off_protocol=tuple(dict.fromkeys(name for run in runs for name in off_protocol(run.spec))),
         test=paired_test(variant, baseline) if baseline and baseline is not variant else None,
-        forgetting=fmean(run.forgetting for run in runs),
+        forgetting=fmean(_seed_means({trial: run.forgetting for trial, run in variant.runs.items()})),
         forward_transfer=_forward_transfer(study, variant),
         seconds=fmean(run.seconds for run in runs),
         stored_bytes=fmean(filter(None, sizes)) if all(sizes) else None,
-        incremental_accuracy=spread(each for run in runs if (each := run.average_incremental_accuracy) is not None),
+        incremental_accuracy=spread(_seed_means(incremental)),
     )
 
 
@@ -124,15 +146,18 @@ def score_over(variant: Variant, orders: Sequence[str]) -> Score:
 
 
 def _forward_transfer(study: Study, variant: Variant) -> float | None:
-    """The mean gain over the `per-task` runs with the same settings, but for options and chosen ones."""
+    """The mean gain over the `per-task` runs with the same code and settings, but for options and chosen ones."""
 
     def training(each: Variant) -> dict[str, object]:
         return {name: value for name, value in each.settings.items() if name not in (*each.spec.options, *study.chosen)}
 
-    alone = (each for each in study.variants if each.spec.method == "per-task" and training(each) == training(variant))
+    def matches(each: Variant) -> bool:
+        same_code = all(variant.code.get(package) == code for package, code in each.code.items())
+        return each.spec.method == "per-task" and training(each) == training(variant) and same_code
+
+    alone = filter(matches, study.variants)
     match = next(alone, variant)
     if match is variant or not variant.spec.task_known or variant.spec.increments:
         return None
-    trials = (trial for trial in variant.runs if trial in match.runs)
-    gain = spread(metrics.forward_transfer(variant.runs[trial].scores, match.runs[trial].scores) for trial in trials)
+    gain = spread(_paired(variant, match, lambda ours, theirs: metrics.forward_transfer(ours.scores, theirs.scores)))
     return gain.mean if gain else None

@@ -9,6 +9,7 @@ from ctc.core.overrides import spelled
 from ctc.experiments.report.findings import Findings
 from ctc.experiments.report.paper_tables import sections
 from ctc.experiments.report.tables import Table
+from ctc.model.answerers import STAND_INS, tally
 
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -20,6 +21,7 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "±": r"$\pm$",
+    "†": r"\dag{}",
 }
 
 
@@ -75,6 +77,8 @@ def _records(number: int, findings: Findings) -> Iterator[dict[str, object]]:
             "difference_high": test and test.interval and test.interval[1],
         }
         for order, score in (*zip(study.orders, row.by_order, strict=True), ("all", row.overall)):
+            runs = row.variant.runs.values() if score is row.overall else row.variant.in_order(order)
+            answerers = [answerer for run in runs for answerer in run.answered_by]
             yield {
                 "study": number,
                 "title": study.title,
@@ -88,6 +92,10 @@ def _records(number: int, findings: Findings) -> Iterator[dict[str, object]]:
                 "paper": score.papers,
                 "comparable": None if score.papers is None else not row.off_protocol,
                 **(overall if score is row.overall else dict.fromkeys(overall)),
+                "answered_by": tally(answerers),
+                "tasks_scored": len(answerers),
+                "tasks_without_training": None if None in answerers else sum(map(STAND_INS.__contains__, answerers)),
+                "code": "; ".join(f"{package} {code}" for package, code in row.variant.code.items()),
             }
 
 

@@ -4,11 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ctc.core.extras import DISTRIBUTION
 from ctc.data.catalogue import LONG_ORDERS
 from ctc.experiments.report import published
 from ctc.experiments.report.findings import Findings, Summary, score_over
 from ctc.experiments.report.published import ABLATED_ORDERS, ABLATIONS, RERUN, SHOTS, STANDARD_ORDERS, row_of
-from ctc.experiments.report.tables import NOTHING, Section, Table, section
+from ctc.experiments.report.studies import Variant
+from ctc.experiments.report.tables import NOTHING, STOOD_IN, Section, Table, section
+from ctc.methods import METHODS
+from ctc.model.answerers import caveat
 
 # Rows a class, or None for the standard benchmark's size; and the orders whose mean a cell holds.
 _Column = tuple[int | None, tuple[int, ...]]
@@ -23,11 +27,21 @@ class _Frame:
     telling: Sequence[str]
 
 
+@dataclass(frozen=True)
+class _Cell:
+    mean: float
+    # The settings in which it departs from the protocol.
+    off_protocol: tuple[str, ...]
+    stood_in: bool
+
+
 def sections(findings: Sequence[Findings]) -> list[Section]:
-    """Each study's own section, then the paper's tables for each backbone and recipe that has runs in them."""
-    alike = defaultdict(list)
-    for row in (row for each in findings for row in each.summaries):
-        alike[f"{row.variant.spec.backbone}, {row.variant.spec.recipe} recipe"].append(row)
+    """Each study's own section, then the paper's tables for each backbone, recipe and ctc with runs in them."""
+    alike, summaries = defaultdict(list), [row for each in findings for row in each.summaries]
+    several = len({row.variant.code[DISTRIBUTION] for row in summaries}) > 1
+    for row in summaries:
+        code = f", ctc {row.variant.code[DISTRIBUTION]}" if several else ""
+        alike[f"{row.variant.spec.backbone}, {row.variant.spec.recipe} recipe{code}"].append(row)
     filled = (_filled(frame, name, rows) for name, rows in alike.items() for frame in _frames())
     return [*map(section, findings), *filter(None, filled)]
 
@@ -48,26 +62,48 @@ def _filled(frame: _Frame, name: str, summaries: Sequence[Summary]) -> Section |
     ours = {row: [_nearest(summaries, row, column) for column in frame.columns.values()] for row in frame.rows}
     if not any(cell for row in frame.telling for cell in ours[row]):
         return None
-    lines = []
+    groups = defaultdict[str, list[list[str]]](list)
     for row, cells in ours.items():
+        lines = groups[f"Task name {'given' if _is_given_the_task(row) else 'not given'}"]
         theirs = (published.figure(row, *column) for column in frame.columns.values())
         lines.append([f"{row}: paper", *(NOTHING if each is None else f"{each:.1f}" for each in theirs)])
         if row != RERUN:
-            lines.append([f"{row}: ours", *(f"{c[0]:.1f}{'*' * bool(c[1])}" if c else NOTHING for c in cells)])
-    departing = dict.fromkeys(setting for cells in ours.values() for c in filter(None, cells) for setting in c[1])
+            lines.append([f"{row}: ours", *map(_shown, cells)])
+    found = [cell for cells in ours.values() for cell in cells if cell]
+    departing = dict.fromkeys(setting for cell in found for setting in cell.off_protocol)
     notes = [f"{NOTHING} marks what was not run. Of several variants, ours is the one nearest the paper's protocol."]
     notes += [f"* Not comparable, as these are not the paper's: {', '.join(departing)}."] if departing else []
-    return Section(f"The paper's {frame.title}, beside {name}", [Table(["Method", *frame.columns], lines)], notes)
+    if any(cell.stood_in for cell in found):
+        notes += [
+            f"{STOOD_IN} Some or all of its scores are without the method's training. Its own table has the count."
+        ]
+    body = []
+    for heading, lines in groups.items():
+        body += [[heading, *[""] * len(frame.columns)], *lines] if len(groups) > 1 else lines
+    return Section(f"The paper's {frame.title}, beside {name}", [Table(["Method", *frame.columns], body)], notes)
 
 
-def _nearest(summaries: Sequence[Summary], row: str, column: _Column) -> tuple[float, tuple[str, ...]] | None:
-    """Our mean for the cell, and the settings in which it departs from the protocol."""
-    shots, orders = column
+def _is_given_the_task(row: str) -> bool:
+    """In the paper. The rows that are no method of ctc's are forms of prompt methods."""
+    return row not in METHODS or METHODS[row].task_known[0]
+
+
+def _shown(cell: _Cell | None) -> str:
+    return f"{cell.mean:.1f}{'*' * bool(cell.off_protocol)}{STOOD_IN * cell.stood_in}" if cell else NOTHING
+
+
+def _nearest(summaries: Sequence[Summary], row: str, column: _Column) -> _Cell | None:
+    shots, names = column[0], [f"Order {order}" for order in column[1]]
+
+    def stood_in(variant: Variant) -> bool:
+        return any(caveat(run.answered_by) for name in names for run in variant.in_order(name))
+
     found = [
-        (score.mean, each.off_protocol)
+        _Cell(score.mean, each.off_protocol, stood_in(each.variant))
         for each in summaries
         if row_of(each.variant.spec) == row
+        and each.variant.task_known == _is_given_the_task(row)
         and shots in (None, each.variant.spec.shots)
-        and (score := score_over(each.variant, [f"Order {order}" for order in orders]).ours)
+        and (score := score_over(each.variant, names).ours)
     ]
-    return min(found, key=lambda cell: len(cell[1]), default=None)
+    return min(found, key=lambda cell: len(cell.off_protocol), default=None)

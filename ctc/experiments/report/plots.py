@@ -5,7 +5,7 @@ import math
 import re
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,8 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from ctc.core.escaping import printable, shorten
 from ctc.experiments.report.findings import Findings
-from ctc.experiments.report.studies import Study
+from ctc.experiments.report.studies import Study, Variant
+from ctc.model.answerers import caveat
 from ctc.store.results import RunResult, TaskReport
 
 # A name between dollar signs is no formula.
@@ -76,8 +77,10 @@ def _style(index: int) -> dict[str, Any]:
     }
 
 
-def _folded(label: str) -> str:
-    return textwrap.fill(printable(label), 28)
+def _name(variant: Variant, runs: Iterable[RunResult]) -> str:
+    """A plot may be shown without the tables, so its names say if the method's training did not answer."""
+    warning = caveat(answerer for run in runs for answerer in run.answered_by)
+    return textwrap.fill(printable(f"{variant.label} ({warning})" if warning else variant.label), 28)
 
 
 def _series(study: Study, order: str) -> list[_Series]:
@@ -85,7 +88,7 @@ def _series(study: Study, order: str) -> list[_Series]:
     present = {index: runs for index, each in enumerate(study.variants) if (runs := each.in_order(order))}
     uneven = len({*map(len, present.values())}) > 1
     return [
-        _Series(_folded(study.variants[index].label) + (f" (n = {len(runs)})" if uneven else ""), runs, _style(index))
+        _Series(_name(study.variants[index], runs) + (f" (n = {len(runs)})" if uneven else ""), runs, _style(index))
         for index, runs in present.items()
     ]
 
@@ -166,7 +169,8 @@ def _against_time(findings: Findings) -> Figure:
     for index, row in enumerate(findings.summaries):
         if score := row.overall.ours:
             style: dict[str, Any] = _style(index) | {"linestyle": "none"}
-            axes.errorbar(row.seconds, score.mean, score.deviation, label=_folded(row.variant.label), **style)
+            label = _name(row.variant, row.variant.runs.values())
+            axes.errorbar(row.seconds, score.mean, score.deviation, label=label, **style)
     times = [row.seconds for row in findings.summaries]
     if max(times) > 10 * min(times):
         axes.set_xscale("log")

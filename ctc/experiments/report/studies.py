@@ -2,22 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from ctc.core.extras import DISTRIBUTION
 from ctc.core.overrides import spelled
 from ctc.errors import CtcError, unknown
 from ctc.events import Listener, Notice
 from ctc.experiments.report.published import ABLATIONS, ablation
 from ctc.experiments.sweep.grid import Values, departures, takes
 from ctc.methods import METHODS
+from ctc.model.answerers import Answerer
 from ctc.model.options import sizes
 from ctc.spec import ContinualRun
 from ctc.store.results import RunResult
 
 # An order's name and a seed. Two runs of one study with the same trial saw the same rows in the same order.
+# All trials of one seed have the same rows, so only seeds are independent.
 Trial = tuple[str, int]
 
 _OF_THE_DATA = ("data_dir", "task_shots", "validation_shots", "test_size")
@@ -28,7 +31,7 @@ _WITHOUT_BEARING = ("method", "without_names", "device", "compile", "cache_mb")
 
 @dataclass(frozen=True)
 class Variant:
-    """A method under one set of settings."""
+    """A method under one set of settings, and one version of each plug-in."""
 
     label: str
     # Those that are neither defaults nor the whole study's.
@@ -43,13 +46,25 @@ class Variant:
     def task_known(self) -> bool:
         return next(iter(self.runs.values())).task_known
 
+    @property
+    def code(self) -> Mapping[str, str]:
+        return next(iter(self.runs.values())).code
+
+    @property
+    def answered_by(self) -> list[Answerer | None]:
+        """For each task of each run."""
+        return [answerer for run in self.runs.values() for answerer in run.answered_by]
+
     def in_order(self, order: str) -> list[RunResult]:
         return [run for (name, _), run in self.runs.items() if name == order]
 
 
 @dataclass(frozen=True)
 class Study:
-    """Runs with one backbone and one recipe, on the same tasks and data."""
+    """Runs of one ctc with one backbone and one recipe, on the same tasks and data.
+
+    Either all are given each test row's task, or none is.
+    """
 
     title: str
     settings: Values
@@ -79,7 +94,28 @@ def sort_into_studies(runs: Mapping[Path, RunResult], chosen: tuple[str, ...], n
         if fitting is None:
             alike.append(fitting := {})
         fitting[path] = run
-    return [_study(group, departed, chosen, notify) for alike in groups.values() for group in alike]
+    studies = [_study(group, departed, chosen, notify) for alike in groups.values() for group in alike]
+    if len({run.code[DISTRIBUTION] for run in runs.values()}) > 1:
+        studies = [replace(each, title=f"{each.title}, ctc {each.variants[0].code[DISTRIBUTION]}") for each in studies]
+    return [part for each in studies for part in _by_task_name(each)]
+
+
+def _by_task_name(study: Study) -> list[Study]:
+    """A method that is given the task's name solves an easier problem than one that is not."""
+    groups = {
+        told: tuple(variant for variant in study.variants if variant.task_known is known)
+        for told, known in (("given", True), ("not given", False))
+    }
+    if not all(groups.values()):
+        return [study]
+    return [
+        replace(study, title=f"{study.title}, task name {told}", orders=_orders(variants), variants=variants)
+        for told, variants in groups.items()
+    ]
+
+
+def _orders(variants: Iterable[Variant]) -> tuple[str, ...]:
+    return tuple(sorted({order for variant in variants for order, _ in variant.runs}))
 
 
 def _rank(spec: ContinualRun, departed: Values) -> tuple[Any, ...]:
@@ -91,7 +127,7 @@ def _conditions(run: RunResult) -> Hashable:
     spec = run.spec
     own_sources = frozenset(task for task in spec.tasks if task not in run.tasks)
     data = frozenset(run.tasks), own_sources, spec.data_dir, sizes(spec), spec.task_shots, spec.test_size
-    return spec.backbone, spec.recipe, data
+    return spec.backbone, spec.recipe, data, run.code[DISTRIBUTION]
 
 
 def _same_rows(run: RunResult, others: Iterable[RunResult]) -> bool:
@@ -109,29 +145,48 @@ def _own(departed: Values) -> Values:
 def _study(
     runs: Mapping[Path, RunResult], departed: Mapping[ContinualRun, Values], chosen: tuple[str, ...], notify: Listener
 ) -> Study:
-    pooled = defaultdict[tuple[str, str], dict[Trial, RunResult]](dict)
+    def identity(run: RunResult, but: Collection[str] = ()) -> Hashable:
+        return run.spec.method, repr(_without(_own(departed[run.spec]), but)), frozenset(run.code.items())
+
+    pooled = defaultdict[Hashable, dict[Trial, RunResult]](dict)
     for path, run in runs.items():
-        trials, trial = pooled[run.spec.method, repr(_own(departed[run.spec]))], (order_name(run), run.spec.seed)
-        if trials.setdefault(trial, run) is not run:
+        if pooled[identity(run)].setdefault((order_name(run), run.spec.seed), run) is not run:
             notify(Notice(f"Skipped {path}: it repeats another run's settings, order and seed.", warning=True))
     rivals = defaultdict(list)
     for trials in pooled.values():
-        spec = next(iter(trials.values())).spec
-        rivals[spec.method, repr(_without(_own(departed[spec]), chosen))].append(trials)
+        rivals[identity(next(iter(trials.values())), chosen)].append(trials)
     kept = [_best_on_validation(each) for each in rivals.values()]
     specs = [next(iter(trials.values())).spec for trials in kept]
     owns = {spec: _own(departed[spec]) for spec in specs}
     common, first, telling = _common(owns), specs[0], {spec: _without(own, chosen) for spec, own in owns.items()}
-    variants = tuple(
-        Variant(_label(spec, telling), _without(owns[spec], common), trials)
-        for spec, trials in zip(specs, kept, strict=True)
+    variants = _with_plugins_named(
+        [
+            Variant(_label(spec, telling), _without(owns[spec], common), trials)
+            for spec, trials in zip(specs, kept, strict=True)
+        ]
     )
     size = f"{first.shots:,} a class" if first.shots else f"up to {first.train_size or 0:,} rows a task"
     steps = f"{len(next(iter(runs.values())).tasks)} {'increments' if first.increments else 'tasks'}"
     title = f"{steps}, {size}: {first.backbone}, {first.recipe} recipe"
     data = {name: value for name, value in departed[first].items() if name in _OF_THE_DATA}
-    orders = tuple(sorted({order for trials in kept for order, _ in trials}))
-    return Study(title, {**data, **common}, orders, variants, chosen)
+    return Study(title, {**data, **common}, _orders(variants), variants, chosen)
+
+
+def _with_plugins_named(variants: Sequence[Variant]) -> tuple[Variant, ...]:
+    """Where a study has several versions of a plug-in, each label says which."""
+
+    def label(variant: Variant) -> str:
+        # Other methods need not use the plug-in, but a run with the same settings that does not is other code.
+        twins = [each for each in variants if each.label == variant.label]
+        telling = (
+            f"{package} {code}"
+            for package, code in variant.code.items()
+            if any(other.code.get(package, code) != code for other in variants)
+            or any(package not in twin.code for twin in twins)
+        )
+        return ", ".join((variant.label, *telling))
+
+    return tuple(replace(variant, label=label(variant)) for variant in variants)
 
 
 def _without(values: Values, names: Collection[str]) -> Values:

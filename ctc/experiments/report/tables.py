@@ -8,8 +8,13 @@ from ctc.core.overrides import spelled
 from ctc.core.units import duration, size
 from ctc.experiments.report.findings import Findings, Score, Summary
 from ctc.experiments.report.published import ABLATIONS, ablation
+from ctc.experiments.report.studies import Variant
+from ctc.model.answerers import NOT_RECORDED, STAND_INS, caveat, tally
+from ctc.store.code import LIBRARIES
 
 NOTHING = "-"
+# Beside a name or a figure, if something answered in place of what the method trained.
+STOOD_IN = "†"
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,8 @@ class Section:
 
 
 def section(findings: Findings) -> Section:
-    return Section(findings.study.title, (_scores(findings), _costs(findings)), tuple(_notes(findings)))
+    tables = (_scores(findings), _costs(findings), _answerers(findings))
+    return Section(findings.study.title, tables, tuple(_notes(findings)))
 
 
 def _table(columns: dict[str, list[str]]) -> Table:
@@ -41,7 +47,7 @@ def _scores(findings: Findings) -> Table:
     tests = [row.test for row in rows]
     return _table(
         {
-            "Method": [row.variant.label for row in rows],
+            "Method": [_name(row.variant) for row in rows],
             "Task name": ["given" if row.variant.task_known else "not given" for row in rows],
             **{order: [_score(row.by_order[index]) for row in rows] for index, order in enumerate(orders)},
             "Mean of orders": [_score(row.overall) if len(orders) > 1 else NOTHING for row in rows],
@@ -60,7 +66,7 @@ def _costs(findings: Findings) -> Table:
     rows = findings.summaries
     return _table(
         {
-            "Method": [row.variant.label for row in rows],
+            "Method": [_name(row.variant) for row in rows],
             "Runs": [str(len(row.variant.runs)) for row in rows],
             "Forgetting": [_number(row.forgetting, "z.1f") for row in rows],
             "Forward transfer": [_number(row.forward_transfer, "+z.1f") for row in rows],
@@ -68,6 +74,15 @@ def _costs(findings: Findings) -> Table:
             "Stored": [size(row.stored_bytes) if row.stored_bytes else NOTHING for row in rows],
         }
     )
+
+
+def _answerers(findings: Findings) -> Table:
+    rows = [(_name(row.variant), tally(row.variant.answered_by)) for row in findings.summaries]
+    return Table(("Method", "Answered by (tasks, over all runs)"), rows)
+
+
+def _name(variant: Variant) -> str:
+    return f"{variant.label} {STOOD_IN}" if caveat(variant.answered_by) else variant.label
 
 
 def _number(value: float | None, form: str) -> str:
@@ -89,9 +104,34 @@ def _published(row: Summary) -> bool:
     return any(score.papers is not None for score in (*row.by_order, row.overall))
 
 
+def _notes_on_answerers(variants: Sequence[Variant]) -> Iterator[str]:
+    for variant in variants:
+        if warning := caveat(variant.answered_by):
+            steps = [report.answered_by for run in variant.runs.values() for report in run.reports]
+            own = sum(each is not None and each not in STAND_INS for each in steps)
+            earlier = f" Its training answered after {own} of {len(steps)} increments." * bool(variant.spec.increments)
+            yield f"{STOOD_IN} {variant.label}: {warning}.{earlier}"
+    if any(None in variant.answered_by for variant in variants):
+        yield f"'{NOT_RECORDED}' is from an earlier ctc. Any of those scores may be without the method's training."
+
+
+def _notes_on_orders(baseline: Variant, findings: Findings) -> Iterator[str]:
+    if len(orders := findings.study.orders) == 1:
+        return
+    yield "A seed's difference is its mean over the orders in which both rows ran."
+    uneven = [
+        row.variant.label
+        for row in findings.summaries
+        if row.test and len(row.variant.runs.keys() & baseline.runs.keys()) < row.test.pairs * len(orders)
+    ]
+    if uneven:
+        yield f"For {'; '.join(uneven)}, some seeds lack an order, so the difference need not be that of the means."
+
+
 def _notes(findings: Findings) -> Iterator[str]:
     rows, study = findings.summaries, findings.study
     yield "Scores are the average over tasks after the last: mean ± standard deviation over seeds."
+    yield from _notes_on_answerers(study.variants)
     if rows[0].incremental_accuracy:
         yield "Each task is a group of classes. Average incremental is the mean accuracy, over steps, on those so far."
     if study.chosen:
@@ -106,15 +146,20 @@ def _notes(findings: Findings) -> Iterator[str]:
     elif len(rows) > 1:
         yield (
             f"Differences are from {findings.baseline.label}. The t-test and its interval are two-sided, "
-            "paired by order and seed, and not corrected for the number of comparisons."
+            "paired by seed, and not corrected for the number of comparisons."
         )
+        yield from _notes_on_orders(findings.baseline, findings)
     untested = defaultdict(list)
     for row in rows:
         if row.test and row.test.reason:
             untested[row.test.reason].append(row.variant.label)
-    yield from (f"No p-value for {'; '.join(labels)}: {reason}." for reason, labels in untested.items())
+    yield from (f"No p-value or interval for {'; '.join(labels)}: {reason}." for reason, labels in untested.items())
     if len(hardware := {run.hardware for row in rows for run in row.variant.runs.values()}) > 1:
         yield f"Times are from different hardware: {'; '.join(sorted(hardware))}."
+    runs = [run for variant in study.variants for run in variant.runs.values()]
+    used = {name: sorted({run.versions[name] for run in runs if name in run.versions}) for name in LIBRARIES}
+    if mixed := [f"{name} {' and '.join(versions)}" for name, versions in used.items() if len(versions) > 1]:
+        yield f"The runs had different libraries: {'; '.join(mixed)}."
     if study.settings:
         yield f"Wherever they apply: {spelled(study.settings)}"
     for variant in study.variants:

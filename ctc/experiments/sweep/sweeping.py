@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import torch
@@ -10,10 +11,12 @@ import torch
 from ctc.api.run import run
 from ctc.errors import CtcError, first_line
 from ctc.events import Listener, Notice, ignore
+from ctc.model.answerers import caveat, tally
 from ctc.spec import ContinualRun
+from ctc.store.code import described, differences, plugins_among, sources_of, versions_of
 from ctc.store.files import sole_writer, write_atomically
 from ctc.store.folder import remove_run
-from ctc.store.manifest import MANIFEST
+from ctc.store.manifest import MANIFEST, read_manifest
 from ctc.store.results import RunResult, parse_result
 
 RESULTS, FAILURES, MODELS = "results", "failures", "models"
@@ -47,11 +50,9 @@ def failure_path(out: Path, name: str) -> Path:
 
 
 def finished(out: Path, name: str) -> RunResult | None:
-    """The run's result, if it has one. A damaged one counts as none, so that the run is made again."""
-    try:
-        return parse_result(result_path(out, name).read_bytes())
-    except (OSError, ValueError, CtcError):
-        return None
+    """The run's result, if it has one. One that is damaged, or of other code, counts as none: it is made again."""
+    result = _stored_result(out, name)
+    return None if result is None or _code_changes(result) else result
 
 
 def status(out: Path, name: str) -> str:
@@ -59,7 +60,17 @@ def status(out: Path, name: str) -> str:
         return "finished"
     if failure_path(out, name).exists():
         return "failed"
-    return "begun" if (out / MODELS / name / MANIFEST).exists() else "new"
+    begun = _stored_progress(out, name)
+    if begun and not _code_changes(begun):
+        return "begun"
+    return "other code" if begun or _stored_result(out, name) else "new"
+
+
+def verdict(result: RunResult) -> str:
+    """The run's average, and what answered for its tasks."""
+    return "; ".join(
+        filter(None, (f"{result.average:.1f}, by {tally(result.answered_by)}", caveat(result.answered_by)))
+    )
 
 
 def attempt(job: Job, threads: int | None, notify: Listener = ignore) -> Outcome:
@@ -96,13 +107,62 @@ def run_missing(
         for job in jobs:
             _require_own_files(job)
         (out / RESULTS).mkdir(exist_ok=True)
+        _set_other_code_aside(jobs, notify)
         for job, outcome in execute(jobs, notify) if jobs else ():
             _keep(job, outcome, keep_models)
             outcomes[job.name] = outcome
-            failed = isinstance(outcome, Failure)
-            verdict = f"failed: {outcome.reason}" if isinstance(outcome, Failure) else f"averages {outcome.average:.1f}"
-            notify(Notice(f"{job.name} {verdict} ({len(outcomes)}/{len(runs)})", warning=failed))
+            told = f"failed: {outcome.reason}" if isinstance(outcome, Failure) else f"averages {verdict(outcome)}"
+            notify(Notice(f"{job.name} {told} ({len(outcomes)}/{len(runs)})", warning=isinstance(outcome, Failure)))
+            if isinstance(outcome, RunResult) and (changes := _code_changes(outcome)):
+                notify(Notice(f"{job.name} ran on other code than this machine has: {changes}.", warning=True))
     return {name: outcomes[name] for name in runs}
+
+
+def _stored_result(out: Path, name: str) -> RunResult | None:
+    try:
+        return parse_result(result_path(out, name).read_bytes())
+    except (OSError, ValueError, CtcError):
+        return None
+
+
+def _stored_progress(out: Path, name: str) -> RunResult | None:
+    try:
+        return read_manifest(out / MODELS / name).run
+    except CtcError:
+        return None
+
+
+def _code_changes(result: RunResult) -> str:
+    """How the installed code differs from that which made the result. Empty if it does not."""
+    plugins = plugins_among(result.versions)
+    return differences(result.code, described(versions_of(plugins), sources_of(plugins)))
+
+
+def _set_other_code_aside(jobs: Sequence[Job], notify: Listener) -> None:
+    """Rename the jobs' results and models that other code made, so that they are neither resumed nor replaced."""
+    changed = {}
+    for job in jobs:
+        places = (
+            (result_path(job.out, job.name), _stored_result(job.out, job.name)),
+            (job.out / MODELS / job.name, _stored_progress(job.out, job.name)),
+        )
+        names = (f"{job.name}.earlier{number}" for number in count(1))
+        free = next(n for n in names if not (result_path(job.out, n).exists() or (job.out / MODELS / n).exists()))
+        for path, stored in places:
+            if stored and (changes := _code_changes(stored)):
+                changed[job.name] = changes
+                try:
+                    path.rename(path.with_name(path.name.replace(job.name, free, 1)))
+                except OSError as error:
+                    raise CtcError(f"Cannot rename {path} ({error.strerror}). Choose another --out.") from None
+    if changed:
+        notify(
+            Notice(
+                f"{len(changed)} of the runs are made again, as the code has changed: "
+                f"{'; '.join(dict.fromkeys(changed.values()))}. What they had is kept, with '.earlier' in its name.",
+                warning=True,
+            )
+        )
 
 
 def _require_own_files(job: Job) -> None:

@@ -11,6 +11,7 @@ from ctc.backbones.layout import send
 from ctc.encoder.corpus import Batch, Indices, draw_batch
 from ctc.encoder.features import batch_features, corpus_features
 from ctc.encoder.network import Network, added_tokens, with_dropout
+from ctc.events import TrainingUndone
 from ctc.heads.hidden import head_logits, hidden_layer_of
 from ctc.heads.linear import Standardiser, absorb, calibration, head_of, head_tensors, logits, scaled, standardise
 from ctc.losses import Loss
@@ -77,7 +78,7 @@ def classification(context: TrainingContext, prompts: Tensors, join: Join) -> Cl
 def train_prompts(context: TrainingContext, problem: Classification) -> tuple[Tensors, Tensors]:
     """The trained tensors, and those of their head for raw features, calibrated on the validation rows.
 
-    If the fitted head does better there than what training made of it, training is undone.
+    If the fitted head does better there than what training made of it, training is undone, and an event says so.
     Validation rows that fall short do neither, and the training rows stand in for them.
     """
     standardiser, fitted = problem.start.standardiser, problem.start.fitted
@@ -87,11 +88,13 @@ def train_prompts(context: TrainingContext, problem: Classification) -> tuple[Te
     candidates = [trained] if fitted is None else [trained, {**problem.objective.start, **head_tensors(fitted)}]
     if validation_shortfall(context):
         kept, factor = (trained, 1.0) if fitted is None else _by_training_rows(context, problem, *candidates)
-        return kept, _finished_head(kept, standardiser, factor)
-    scores = (_logits(context, problem.join, standardiser, each) for each in candidates)
-    verdicts = [calibration(each, context.validation.labels) for each in scores]
-    best, (factor, _) = min(zip(candidates, verdicts, strict=True), key=lambda pair: pair[1][1])
-    return best, _finished_head(best, standardiser, factor)
+    else:
+        scores = (_logits(context, problem.join, standardiser, each) for each in candidates)
+        verdicts = [calibration(each, context.validation.labels) for each in scores]
+        kept, (factor, _) = min(zip(candidates, verdicts, strict=True), key=lambda pair: pair[1][1])
+    if kept is not trained:
+        context.notify(TrainingUndone(f"{context.task.name}: training did worse than its start, so it is undone."))
+    return kept, _finished_head(kept, standardiser, factor)
 
 
 def _finished_head(tensors: Tensors, standardiser: Standardiser, factor: float) -> Tensors:

@@ -7,18 +7,13 @@ import math
 import re
 import sys
 from html.parser import HTMLParser
-from itertools import count
 from pathlib import Path
 
 import pytest
 
 import ctc
 from ctc.core.matrix_plot import save_matrix
-from ctc.data.catalogue import ORDERS
-from ctc.data.run_tasks import with_benchmark_sizes
 from ctc.events import TaskStarted
-from ctc.model.options import with_options
-from ctc.store.results import TaskReport
 from tests.command import invoke
 
 HOSTILE = "<img src=x onerror=a> $\\bad$ a|b 5% x_y \x1b[31m"
@@ -26,45 +21,6 @@ FAST_SET_AS_THE_PAPER = {
     **{"recipe": "fast", "prompts": "input", "readout": "cls", "head": "random", "epochs": 40, "batch_size": 8},
     **{"rate": 1e-4, "decay": "none", "keep": "best", "options": {"s_info_every": 1, "private_start": "fresh"}},
 }
-
-
-@pytest.fixture
-def add(tmp_path):
-    """Writes the result of a run in which every score is `score`."""
-    numbers = count()
-
-    def write(score, rows="same", validation=(50.0,), **settings):
-        where = {} if "tasks" in settings else {"order": 1}
-        spec = with_benchmark_sizes(with_options(ctc.ContinualRun(**where | settings)))
-        names = spec.tasks or ORDERS[spec.order]
-        reports = tuple(
-            TaskReport(name, "accuracy", 9, 9, 9, f"{rows}{spec.seed}", 9, 2.0, 5000, (2.0, 1.0), validation)
-            for name in names
-        )
-        scores = tuple((float(score),) * (stage + 1) for stage in range(len(names)))
-        path = tmp_path / f"{next(numbers)}.json"
-        path.write_text(ctc.RunResult(spec, scores, reports, {}, "cpu").to_json())
-        return path
-
-    return write
-
-
-@pytest.fixture
-def report(capsys, tmp_path):
-    def outcome(*flags):
-        return invoke(capsys, "report", tmp_path, *flags)
-
-    return outcome
-
-
-@pytest.fixture
-def records(report):
-    def read(*flags, order="all"):
-        return [
-            row for row in csv.DictReader(io.StringIO(report("--format", "csv", *flags).out)) if row["order"] == order
-        ]
-
-    return read
 
 
 def test_means_deviations_and_the_paired_test(add, report, records):
@@ -90,12 +46,12 @@ def test_a_result_may_have_been_redirected_by_powershell(add, records, encoding)
     assert records()[0]["mean"] == "50.0"
 
 
-def test_pairs_span_orders_and_the_mean_counts_only_seeds_that_ran_in_all(add, records):
+def test_a_seed_is_one_pair_and_the_mean_counts_only_seeds_that_ran_in_all(add, records):
     for order, seed, score in ((1, 0, 50), (2, 0, 60), (1, 1, 99)):
         add(score, order=order, seed=seed)
         add(score - order, order=order, seed=seed, method="probe")
     ours, probe = records()
-    assert (ours["mean"], ours["seeds"], ours["deviation"], probe["pairs"]) == ("55.0", "1", "", "3")
+    assert (ours["mean"], ours["seeds"], ours["deviation"], probe["pairs"]) == ("55.0", "1", "", "2")
     assert records(order="Order 1")[0]["mean"] == "74.5"
 
 
@@ -138,8 +94,8 @@ def test_other_settings_make_another_row_and_a_repeat_counts_once(add, report, r
         ("infocomp", "True", "50.0"),
         ("infocomp, epochs=2", "True", "51.0"),
         ("infocomp, no S", "True", "52.0"),
-        ("replay", "False", "53.0"),
         ("replay, task_known=true", "True", "54.0"),
+        ("replay", "False", "53.0"),
     ]
     assert "repeats another run" in report().err
 
