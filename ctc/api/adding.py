@@ -113,8 +113,10 @@ def learned(before: Model, splits: Splits, request: Request) -> Proposal:
 def _splits(name: str, settings: Settings, request: Request) -> Splits:
     parts, reading, notify = request.parts, request.reading, request.notify
     if parts.train is not None:
-        how = (reading, request.template, sizes(settings))
-        return user_splits(name, parts, *how, test_size=None, seed=settings.seed, notify=notify, more=request.labels)
+        how, seed = (reading, request.template, sizes(settings)), settings.seed
+        return user_splits(
+            name, parts, *how, test_size=None, seed=seed, notify=notify, more=request.labels, force=request.force
+        )
     fields, several = tuple(text_columns(reading)) or ("text",), bool(reading.multi_label)
     splits = names_only(new_task(name, fields, (), request.template, multi_label=several), request)
     return replace(splits, test=companion(parts.test, "test", splits.task, reading, notify))

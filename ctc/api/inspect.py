@@ -8,6 +8,7 @@ from ctc.data.legibility import find_tokenizer, notice_illegible
 from ctc.data.tables.labelled import Skipped, malformed, survey_labelled
 from ctc.data.tables.labels import in_order
 from ctc.data.tables.opening import Source
+from ctc.data.tables.plausible import all_alike, given_away
 from ctc.data.tables.table import AS_FOUND, Reading
 from ctc.events import Listener, Notice, warn
 from ctc.spec import DEFAULT_BACKBONE
@@ -43,8 +44,11 @@ def inspect(
     It gives the warnings of `learn` too, among them whether `backbone`, by default that of `learn`, can read the texts.
     """
     table = survey_labelled(data, reading, on_event)
-    if problem := malformed(table):
+    problems = (malformed(table), given_away(table.name, table.rows, table.label_sets))
+    for problem in filter(None, problems):
         on_event(Notice(f"{problem} Until then, learn refuses it.", warning=True))
+    if table.multi_label and (problem := all_alike(table.name, table.label_sets)):
+        on_event(Notice(problem, warning=True))
     backbone = backbone or DEFAULT_BACKBONE
     if tokenizer := find_tokenizer(backbone):
         notice_illegible(table.name, table.rows, backbone, tokenizer, on_event)

@@ -87,7 +87,7 @@ def learn(
     if update and replace:
         raise CtcError("--update adds to a task and --replace starts it afresh. Give only one.")
     parts = Parts(data, validation, test)
-    request = Request(name, parts, listed, reading, template, settings or {}, on_event, perf_counter())
+    request = Request(name, parts, listed, reading, template, settings or {}, on_event, perf_counter(), force)
     name = None if update else task_name(request)
     where = model if isinstance(model, Model) else Path(model)
     with opened(where, request.settings, on_event, writes=not dry_run) as target:

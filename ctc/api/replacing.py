@@ -77,7 +77,7 @@ def _read(old: Task, plan: Plan, target: Opened, request: Request) -> tuple[Spli
     if parts.train is None:
         task = names_only(replace(like, labels=()), request).task
     else:
-        table = read_for(like, parts.train, reading, notify)
+        table = read_for(like, parts.train, reading, notify, force=request.force)
         task = remembering(task_of(old.name, table, None, request.labels), like.former_labels)
     own = _templates_for(old, task.fields) if plan.task_known else ()
     task = replace(task, templates=own if request.template is None else (request.template,))

@@ -19,3 +19,4 @@ class Request:
     settings: Mapping[str, Any]
     notify: Listener
     started: float
+    force: bool

@@ -18,10 +18,11 @@ from ctc.api.verdict import is_suspect, tested, verdict_on, with_emptied, with_f
 from ctc.core.escaping import shell_word
 from ctc.core.overrides import flatten
 from ctc.core.units import rows
-from ctc.data.labels import misspelt, with_labels
+from ctc.data.labels import with_labels
 from ctc.data.sources import as_examples, companion, file_stem, read_for
 from ctc.data.splits import update_rows
 from ctc.data.tables.labelled import LabelledTable
+from ctc.data.tables.spelling import misspelt
 from ctc.data.task import Examples, Task, select
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, TaskStarted, ignore
@@ -108,7 +109,7 @@ def _read(old: Task, target: Opened, request: Request) -> tuple[Task, LabelledTa
     parts, reading, notify = request.parts, request.reading, request.notify
     task, table, pool = with_labels(old, request.labels), None, Examples()
     if parts.train is not None:
-        table = read_for(task, parts.train, reading, notify)
+        table = read_for(task, parts.train, reading, notify, force=request.force)
         task = replace(with_labels(task, table.labels), label_column=task.label_column or table.label_column)
         pool = as_examples(table, task.labels)
     test, settings = companion(parts.test, "test", task, reading, notify), target.settings

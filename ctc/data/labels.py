@@ -1,4 +1,4 @@
-"""A task's labels as they change: new ones, misspelt ones, and those renamed, merged or dropped."""
+"""A task's labels as they change: new ones, and those renamed, merged or dropped."""
 
 import csv
 import io
@@ -6,14 +6,14 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from difflib import SequenceMatcher
 from itertools import compress
 from typing import Any
 
 from ctc.core.units import rows
-from ctc.data.tables.labelled import MAX_CLASSES, LabelledTable, Skipped
+from ctc.data.tables.labelled import LabelledTable, Skipped
 from ctc.data.tables.labels import in_order, label_key
 from ctc.data.tables.names import words_of
+from ctc.data.tables.plausible import MAX_CLASSES
 from ctc.data.task import Task
 from ctc.errors import CtcError, unknown
 from ctc.events import Listener, Notice
@@ -33,26 +33,6 @@ def with_labels(task: Task, labels: Iterable[str]) -> Task:
         raise CtcError(f"'{task.name}' would have over {MAX_CLASSES:,} classes. Check --label, or merge some.")
     words = task.label_words and task.label_words + tuple(" ".join(words_of(label)) for label in added)
     return remembering(replace(task, labels=task.labels + added, label_words=words), task.former_labels)
-
-
-def misspelt(label: str, known: Iterable[str]) -> str | None:
-    """The known label that this one most likely stands for, if they differ by little, and not in their numbers."""
-
-    def letters(name: str) -> str:
-        return "".join(filter(str.isalnum, label_key(name)))
-
-    def slips(other: str) -> int:
-        if sorted(own) == sorted(letters(other)):
-            return sum(map(str.__ne__, own, letters(other))) // 2
-        edits = SequenceMatcher(None, own, letters(other)).get_opcodes()
-        return sum(max(b - a, d - c) for kind, a, b, c, d in edits if kind != "equal")
-
-    own, digits = letters(label), [*filter(str.isdigit, label)]
-    alike = (
-        each for each in known if [*filter(str.isdigit, each)] == digits and abs(len(letters(each)) - len(own)) < 3
-    )
-    nearest = min(alike, key=slips, default=None)
-    return nearest if nearest and own and slips(nearest) <= min(2, len(own) // 3) else None
 
 
 def relabelling(task: Task, rename: Mapping[str, str], drop: Collection[str]) -> tuple[Task, list[list[int]]]:

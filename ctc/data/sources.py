@@ -10,10 +10,13 @@ from ctc.core.seeds import numpy_stream
 from ctc.data.hub import from_hub
 from ctc.data.labels import with_labels, with_present_labels
 from ctc.data.splits import Sizes, split, stratified
+from ctc.data.tables.data_sets import by_role, load_folder
+from ctc.data.tables.folders import files_of, kind_of
 from ctc.data.tables.labelled import LabelledTable, read_labelled
 from ctc.data.tables.labels import in_order, label_key
-from ctc.data.tables.names import SPLIT_NAMES
+from ctc.data.tables.names import SPLIT_NAMES, split_of
 from ctc.data.tables.opening import Source
+from ctc.data.tables.plausible import all_alike, given_away
 from ctc.data.tables.table import Reading
 from ctc.data.task import ALL_TASKS, Examples, Splits, Task, identity, joined, select
 from ctc.errors import CtcError
@@ -59,26 +62,23 @@ def find_parts(source: TaskSource, notify: Listener) -> Parts:
     path = Path(source.source)
     found: dict[str, Any]
     if path.is_dir():
-        found = {part: p for p in sorted(path.iterdir()) if (part := SPLIT_NAMES.get(file_stem(p).lower()))}
-        if "train" not in found and any(p.is_dir() for p in path.iterdir()):
-            found = {"train": path}
+        found = _in_folder(path, source.label, notify)
     elif path.exists():
         found = {"train": path}
     else:
         hub_id, _, config = source.source.partition(":")
-        found = {
-            SPLIT_NAMES.get(name, name): rows for name, rows in from_hub(hub_id, config or None, notify=notify).items()
-        }
-        # As in GLUE: where the test labels are hidden, the validation split is the test set.
-        if "test" in found and _hidden(found["test"], source.label or "label"):
-            found["test"] = found.pop("validation", None)
+        found = by_role(source.source, from_hub(hub_id, config or None, notify=notify), source.label, notify)
     if "train" not in found:
         raise CtcError(f"{source.source} has no part called 'train'. Name the training file itself.")
     return Parts(found["train"], source.validation or found.get("validation"), source.test or found.get("test"))
 
 
-def _hidden(dataset: Any, column: str) -> bool:
-    return column in dataset.column_names and dataset.unique(column) == [-1]
+def _in_folder(folder: Path, label: str | None, notify: Listener) -> dict[str, Any]:
+    named = {part: path for path in sorted(folder.iterdir()) if (part := split_of(file_stem(path)))}
+    kind = kind_of(folder, files_of(folder))
+    if kind == "saved data set" or (kind == "data set repository" and "train" not in named):
+        return by_role(str(folder), load_folder(folder, saved=kind == "saved data set"), label, notify)
+    return named if "train" in named or (named and not any(map(Path.is_dir, folder.iterdir()))) else {"train": folder}
 
 
 def user_splits(
@@ -92,26 +92,33 @@ def user_splits(
     seed: int,
     notify: Listener,
     more: Sequence[str] = (),
+    force: bool = False,
 ) -> Splits:
     """The task that the training rows and `more` labels define, and its splits.
 
-    With `test_size`, test rows are held out if need be.
+    With `test_size`, test rows are held out if need be. Texts that hold their own labels are refused, unless `force`.
     """
     assert parts.train is not None
     table = read_labelled(parts.train, reading, notify)
+    require_hidden_labels(table, notify, force=force)
     task = task_of(name, table, template, more)
     validation = companion(parts.validation, "validation", task, reading, notify)
     test = companion(parts.test, "test", task, reading, notify)
     return drawn(task, table, validation, test, sizes, test_size=test_size, seed=seed, notify=notify)
 
 
+def require_hidden_labels(table: LabelledTable, notify: Listener, *, force: bool) -> None:
+    """Raise `CtcError` if the texts give their labels away, or with `force` warn of it."""
+    if problem := given_away(table.name, table.rows, table.label_sets):
+        if not force:
+            raise CtcError(f"{problem} If new texts will hold them too, ctc learn takes --force.")
+        notify(Notice(problem, warning=True))
+
+
 def task_of(name: str, table: LabelledTable, template: str | None, more: Sequence[str]) -> Task:
     """The task that the table's rows and `more` labels define."""
-    if len(set(table.labels)) < 2 and not table.multi_label:
-        raise CtcError(
-            f"Every row of {table.name} has the label '{table.labels[0]}'. A task needs two or more. "
-            "To add these rows to a task that is there, pass --update and its --name."
-        )
+    if problem := all_alike(table.name, table.label_sets):
+        raise CtcError(problem)
     task = new_task(name, table.text_columns, in_order(table.labels), template, multi_label=table.multi_label)
     return with_labels(replace(task, label_column=table.label_column), more)
 
@@ -161,11 +168,21 @@ def as_examples(table: LabelledTable, labels: Sequence[str]) -> Examples:
 
 
 def read_for(
-    task: Task, source: Source, reading: Reading, notify: Listener, likely_sheets: Collection[str] = ()
+    task: Task,
+    source: Source,
+    reading: Reading,
+    notify: Listener,
+    likely_sheets: Collection[str] = (),
+    *,
+    force: bool = True,
 ) -> LabelledTable:
-    """Labelled rows for a task that is there, with its renames, merges and drops applied."""
+    """Labelled rows for a task that is there, with its renames, merges and drops applied.
+
+    Texts that hold their own labels get a warning. Rows to be learned are refused for that, unless `force`.
+    """
     like = replace(task, labels=(*task.labels, *(old for old, _ in task.former_labels)))
     table = read_labelled(source, reading, notify, like=like, likely_sheets=likely_sheets)
+    require_hidden_labels(table, notify, force=force)
     return with_present_labels(table, task, notify)
 
 

@@ -135,15 +135,15 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         table, reading = table_of(rows, fields, by_row), Reading(text=fields, label=LABEL_COLUMN, multi_label=several)
         # A row with no text is skipped, and may be its class's only one.
         seen = {name for row, own in zip(rows, by_row, strict=True) if filled(row) for name in own}
-        how: dict[str, Any] = {"name": TASK, "reading": reading}
+        # scikit-learn's contract is to learn whatever is given, so a harmful batch only warns.
+        how: dict[str, Any] = {"name": TASK, "reading": reading, "force": True}
         # A number says nothing of its class, which therefore waits for rows.
         unseen = [name for label, name in names.items() if name not in seen and isinstance(label, str)]
         if not model.state.tasks:
-            if len(seen) >= 2 - several:
+            if len({frozenset(own) for row, own in zip(rows, by_row, strict=True) if filled(row)}) > 1:
                 return learn(model, table, labels=unseen, template=self.template, **how)[0]
             model = learn(model, labels=[*names.values()], template=self.template, **how)[0]
-        # scikit-learn's contract is to learn whatever is given, so a harmful batch only warns.
-        return learn(model, table, labels=unseen, update=True, force=True, settings={"seed": int(self.seed)}, **how)[0]
+        return learn(model, table, labels=unseen, update=True, settings={"seed": int(self.seed)}, **how)[0]
 
     def _rows(self, texts: Any) -> list[Row]:
         check_is_fitted(self)

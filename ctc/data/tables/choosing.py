@@ -76,6 +76,8 @@ def named_texts(table: Table, reading: Reading, fields: Sequence[str]) -> list[i
         if fields and len(given) != len(fields):
             raise CtcError(f"The task reads {len(fields)} text columns ({', '.join(fields)}). Pass --text for each.")
         return [require_column(table, name, "--text") for name in given]
+    if table.text_column and len(fields) < 2:
+        return [table.columns.index(table.text_column)]
     found = [find_column(table, name) for name in fields]
     # A number says where a column stood in a file with no header, which tells nothing about this file.
     if None not in found and not (len(fields) == 1 and fields[0].isdecimal()):

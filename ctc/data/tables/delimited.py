@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from ctc.data.tables.names import fold
-from ctc.data.tables.table import MAX_CELL, SAMPLE_ROWS, Items, Line, oversized, require_columns
+from ctc.data.tables.table import MAX_CELL, MAX_ROWS, SAMPLE_ROWS, Items, Line, oversized, require_columns
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 
@@ -109,8 +109,9 @@ def with_doubts(name: str, rows: Iterator[Line], delimiter: str, notify: Listene
     seen, told = set[tuple[int, str]](), False
     for row in rows:
         yield row
-        parts = [part.split(delimiter) for part in delimiter.join(row.cells).replace("\r", "").split("\n")]
-        even = [part for part in parts if len(part) == len(row.cells)] if len(parts) > 1 else []
+        text = delimiter.join(row.cells)
+        parts = [part.split(delimiter) for part in text.replace("\r", "").split("\n")] if "\n" in text else []
+        even = [part for part in parts if len(part) == len(row.cells)]
         # For each line that could be a row, the columns in which it has a value of earlier rows.
         alike = [{place for place, _ in known} for part in even if (known := seen.intersection(enumerate(part)))]
         if len(alike) > 1:
@@ -136,7 +137,7 @@ def _evenness(name: str, lines: Iterable[str], dialect: Dialect, whole: bool) ->
     """The share of rows below any title that have the usual width, the first line at fault, and any error there."""
     widths, first = Counter[int](), dict[int, tuple[int, int]]()
     try:
-        for row in (row for row in read_rows(name, lines, dialect) if any(row.cells)):
+        for row in (row for row in islice(read_rows(name, lines, dialect), MAX_ROWS) if any(row.cells)):
             widths[len(row.cells)] += 1
             first.setdefault(len(row.cells), (row.number, widths.total() - 1))
     except _Invalid as error:

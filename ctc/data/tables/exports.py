@@ -2,21 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
+from ctc.data.tables.labels import control_value
 from ctc.data.tables.records import Record
 from ctc.data.tables.table import MAX_DEPTH, too_deep
 from ctc.errors import CtcError, first_line
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _FASTTEXT_LINE = re.compile(r"__label__[^\s,;|]+\s|.* __label__\S+\s*$")
+_ARGILLA_KEY = re.compile(r"(.+?)(?:\.responses(?:\.\w+)?|\.suggestion(?:\.\w+)?|-suggestion(?:-metadata)?)")
+_ARGILLA_SIGNS = (".responses", ".suggestion", "-suggestion-metadata")
 # [words](entity), [words]{"entity": …} or [words][{"entity": …}, …]
 _RASA_ENTITY = re.compile(r"\[([^\[\]]+)\](?:\([^()]+\)|\{[^{}]+\}|\[\{[^\[\]]+\}\])")
 
 
 def from_tool(record: Any) -> Any:
-    """A record of Label Studio, doccano, Prodigy or spaCy as a `Record`. Any other comes back as it is."""
+    """A record of Label Studio, Argilla, doccano, Prodigy or spaCy as a `Record`. Any other comes back as it is."""
     match record:
         case {"data": {**data}, "annotations": [*done]} | {"data": {**data}, "completions": [*done]}:
             return _label_studio(data, done)
@@ -29,6 +33,13 @@ def from_tool(record: Any) -> Any:
         case {"text": text, "annotations": [{"label": _, "user": _}, *_] as done}:
             # Early doccano. A span keeps its offsets, by which it is refused later.
             return Record({"text": text}, {"label": [e if "start_offset" in e else e["label"] for e in done]})
+        case {"fields": {**fields}, "responses": {**responses}}:
+            return _argilla(fields, {**dict.fromkeys(record.get("suggestions") or ()), **responses})
+        case {} if any(isinstance(key, str) and key.endswith(_ARGILLA_SIGNS) for key in record):
+            return _flat_argilla(record)
+        case {"annotator": _} | {"annotation_id": _}:
+            # Label Studio's JSON-MIN.
+            return {key: control_value(value) for key, value in record.items()}
     return record
 
 
@@ -37,26 +48,47 @@ def _label_studio(data: Mapping[Any, Any], annotations: list[Any]) -> Record:
     done = [each for each in annotations if not (each.get("was_cancelled") or each.get("skipped"))]
     done = [each for each in done if each.get("ground_truth")] or done
     answers = [dict(map(_control, (part for part in each.get("result", ()) if "value" in part))) for each in done]
-    labels = {}
-    for control in dict.fromkeys(name for answer in answers for name in answer):
-        given = [answer[control] for answer in answers if control in answer]
-        votes = Counter(map(repr, given))
-        labels[control] = next((each for each in given if 2 * votes[repr(each)] > len(given)), None)
+    controls = dict.fromkeys(name for answer in answers for name in answer)
+    labels = {name: _majority([answer[name] for answer in answers if name in answer]) for name in controls}
     excuse = "annotations that disagree" if None in labels.values() else "" if done else "no annotation"
     return Record(data, labels, excuse)
 
 
 def _control(part: Mapping[str, Any]) -> tuple[str, Any]:
-    match value := part["value"]:
-        case {"start": _}:
-            return part.get("from_name", "label"), [value]
-        case {"choices": [*choices]}:
-            value = sorted(choices)
-        case {"taxonomy": [*paths]}:
-            value = sorted(" > ".join(path) for path in paths)
-        case {"rating": number} | {"number": number}:
-            value = number
-    return part.get("from_name", "label"), value
+    return part.get("from_name", "label"), [part["value"]] if "start" in part["value"] else control_value(part["value"])
+
+
+def _majority(answers: Sequence[Any]) -> Any:
+    """None if no answer has one."""
+    votes = Counter(map(repr, answers))
+    return next((each for each in answers if 2 * votes[repr(each)] > len(answers)), None)
+
+
+def _argilla(fields: Mapping[Any, Any], responses: Mapping[str, Any]) -> Record:
+    """A column for each question, with the majority of its submitted responses. A suggestion is a model's guess."""
+    values = {
+        question: [each["value"] for each in own or () if each.get("status") not in ("draft", "discarded")]
+        for question, own in responses.items()
+    }
+    labels = {
+        question: _majority([sorted(each, key=str) if isinstance(each, list) else each for each in own])
+        for question, own in values.items()
+    }
+    torn = any(values[question] and label is None for question, label in labels.items())
+    return Record(fields, labels, "responses that disagree" if torn else "" if any(values.values()) else "no response")
+
+
+def _flat_argilla(record: Mapping[str, Any]) -> Record:
+    """Version 2 has the keys `QUESTION.responses` and `QUESTION.suggestion`, and 1 `QUESTION` and its `-suggestion`."""
+    questions = dict.fromkeys(found[1] for key in record if (found := _ARGILLA_KEY.fullmatch(key)))
+
+    def responses(question: str) -> Any:
+        values, statuses = (record.get(f"{question}.responses{part}") or () for part in ("", ".status"))
+        return [{"value": v, "status": status} for v, status in zip_longest(values, statuses)] or record.get(question)
+
+    own = {key: value for key, value in record.items() if key not in (*questions, "status")}
+    fields = {key: value for key, value in own.items() if not _ARGILLA_KEY.fullmatch(key)}
+    return _argilla(fields, {question: responses(question) for question in questions})
 
 
 def _prodigy(record: Mapping[str, Any]) -> Record:
@@ -119,7 +151,8 @@ def rasa_records(name: str, text: str) -> list[tuple[int, Record]]:
         if isinstance(node, yaml.SequenceNode):
             return ((each.start_mark.line + 1, entries(each).get("text", each).value) for each in node.value)
         lines = enumerate(node.value.split("\n"), start=node.start_mark.line + 2)
-        return ((number, line.strip().removeprefix("-")) for number, line in lines if line.strip())
+        kept = ((number, line.strip()) for number, line in lines if line.strip())
+        return ((number, line.removeprefix("-")) for number, line in kept if not line.startswith("#"))
 
     if "nlu" not in entries(root):
         raise CtcError(f"{name} has no 'nlu' key, and ctc reads YAML only as Rasa writes it. Save it as CSV or JSON.")

@@ -1,31 +1,38 @@
 """A table as labelled examples. Every row is either used or reported."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress, islice
 
 from ctc.core import units
 from ctc.core.escaping import shorten
 from ctc.data.tables.choosing import by_order, choose_columns
 from ctc.data.tables.columns import YES
+from ctc.data.tables.indicators import bits_of, unanswered, vector_labels
 from ctc.data.tables.known import known_in, predicted_column
 from ctc.data.tables.labels import (
     ERRORS,
     SEPARATORS,
     commonest_spellings,
     in_order,
+    is_nested,
     is_spans,
     label_key,
     label_sets,
     listed,
 )
+from ctc.data.tables.names import LABEL_NAMES, fold
 from ctc.data.tables.opening import Source, open_table
-from ctc.data.tables.table import Line, Reading, Table, filled
+from ctc.data.tables.plausible import not_classes, swapped
+from ctc.data.tables.spelling import rare_spellings
+from ctc.data.tables.table import Line, Reading, Table, filled, held_lines
+from ctc.data.tables.workbooks import uncalculated
 from ctc.data.task import Row, Task, identity
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 
-MAX_CLASSES = 2000
 # Malformed rows that are skipped, if they are one or at most a tenth of the table.
 _FEW = 3
 
@@ -98,48 +105,83 @@ def survey_labelled(
     """As `read_labelled`, however many rows are malformed."""
     expected, known = ((*like.fields, like.label_column), like.labels) if like else ((), ())
     with open_table(source, reading, notify, expected=expected, labels=known, likely_sheets=likely_sheets) as table:
-        every = [line for line in table.lines if line.cells or line.excuse]
+        every = held_lines(table)
     places = [place for place, line in enumerate(every) if line.excuse or filled(line.cells)]
     lines = [every[place] for place in places]
     if not lines:
         raise CtcError(f"{table.name} has no rows. Give a table with a text and a label in each row.")
     if len(table.columns) > 1 and all(len(line.cells) > len(table.columns) for line in lines):
         raise CtcError(_uneven(table.name, [line.number for line in lines], len(lines)))
-    texts, columns = choose_columns(table, lines, reading, like)
+    texts, columns = _chosen(table, lines, reading, like)
     predicted = columns == predicted_column(table)
     if predicted and like:
         lines = _of_task(lines, columns[0], like.name)
     several = (like.multi_label or reading.multi_label) if like else reading.multi_label
-    sets = _label_sets(table, lines, columns, several, known)
-    several = bool(several) or any(len({*map(label_key, labels)}) > 1 for labels in sets)
+    if len(columns) > 1:
+        lines = _without_labels(lines, unanswered(table, lines, columns), columns, "a label's column left open")
+    sets = _label_sets(table, lines, columns, several, like)
+    none = [not labels and _says_none(line, columns, predicted) for line, labels in zip(lines, sets, strict=True)]
+    several = _is_multi_label({*sets}, several, some_have_none=any(none) and not like)
     flaws = [
-        _flaw(table, line, texts, columns, bool(labels) or (several and _says_none(line, columns, predicted)))
-        for line, labels in zip(lines, sets, strict=True)
+        _flaw(table, line, texts, columns, bool(labels) or (several and says_none))
+        for line, labels, says_none in zip(lines, sets, none, strict=True)
     ]
-    usable = [(line, labels) for line, labels, flaw in zip(lines, sets, flaws, strict=True) if not flaw]
-    spelled = commonest_spellings(label for _, labels in usable for label in labels)
+    kept = [not flaw for flaw in flaws]
+    usable, sets = [*compress(lines, kept)], [*compress(sets, kept)]
+    spelled = commonest_spellings(label for labels in sets for label in labels)
+    respelled = {labels: tuple(dict.fromkeys(spelled[label] for label in labels)) for labels in {*sets}}
     found = LabelledTable(
         table.name,
         tuple(table.columns[index] for index in texts),
         tuple(table.columns[index] for index in columns),
-        tuple(line.number for line, _ in usable),
-        tuple(place for place, flaw in zip(places, flaws, strict=True) if not flaw),
-        tuple(tuple(line.cells[index].strip().replace("\r\n", "\n") for index in texts) for line, _ in usable),
-        tuple(tuple(dict.fromkeys(spelled[label] for label in labels)) for _, labels in usable),
+        tuple(line.number for line in usable),
+        tuple(compress(places, kept)),
+        tuple(tuple(line.cells[index].strip().replace("\r\n", "\n") for index in texts) for line in usable),
+        tuple(respelled[labels] for labels in sets),
         tuple(Skipped(line.number, flaw) for line, flaw in zip(lines, flaws, strict=True) if flaw),
         several,
     )
     if like and table.guessed_encoding:
         _require_sure_letters(found, known, table.guessed_encoding)
     _describe(found, table.notes, notify)
-    _require_classes(found, like, guessed=not (by_order(table, reading, like) or predicted))
+    own_column = bool(like and like.label_column == found.label_column and not like.label_column.isdecimal())
+    _require_classes(
+        found, like, believed=bool(reading.label) or own_column or by_order(table, reading, like) or predicted
+    )
+    if any(none) and not (several or like):
+        advice = "To learn them as texts that have none, pass --multi-label."
+        notify(Notice(f"{found.name}: {units.rows(sum(none))} with an empty list or only zeros are left out. {advice}"))
     for spelling, chosen in spelled.items():
         if spelling != chosen:
             notify(Notice(f"{found.name}: read '{spelling}' as the label '{chosen}'."))
+    if not like:
+        _notice_slips(found, notify)
     _notice_conflicts(found, notify)
     if like and found.multi_label and not like.multi_label:
         raise _several_for_one(found, like)
     return found
+
+
+def _chosen(table: Table, lines: Sequence[Line], reading: Reading, like: Task | None) -> tuple[list[int], list[int]]:
+    """The text columns and the label columns, unless a column of formulas with no values may be one of them."""
+    if not table.uncalculated:
+        return choose_columns(table, lines, reading, like)
+    with suppress(CtcError):
+        texts, columns = choose_columns(table, lines, reading, like)
+        sure = reading.label or fold(table.columns[columns[0]]) in {
+            *LABEL_NAMES,
+            fold(like.label_column if like else ""),
+        }
+        if sure and table.uncalculated.keys().isdisjoint([*texts, *columns]):
+            return texts, columns
+    raise CtcError(f"{uncalculated(table.name, table.uncalculated)} If they do not matter, pass --text and --label.")
+
+
+def _is_multi_label(sets: Collection[tuple[str, ...]], told: bool | None, *, some_have_none: bool) -> bool:
+    """Whether the user says so, a row has several labels, or there is only one, which some rows say that they lack."""
+    keys = [{*map(label_key, labels)} for labels in sets]
+    lone = some_have_none and told is None and len(set().union(*keys)) == 1
+    return bool(told) or lone or any(len(each) > 1 for each in keys)
 
 
 def _require_sure_letters(table: LabelledTable, known: Collection[str], encoding: str) -> None:
@@ -166,36 +208,56 @@ def _of_task(lines: Sequence[Line], column: int, name: str) -> list[Line]:
     """Predictions, without other tasks' labels if some are this task's. The task's column comes just before."""
     if not any(line.cells[column - 1] == name for line in lines):
         return [*lines]
+    others = {line.number for line in lines if line.cells[column - 1] != name}
+    return _without_labels(lines, others, [column], "another task's prediction")
+
+
+def _without_labels(lines: Sequence[Line], numbers: Collection[int], columns: Sequence[int], why: str) -> list[Line]:
+    """The lines, in which those of these numbers have blanks for labels."""
     return [
-        line
-        if line.cells[column - 1] == name
-        else Line(line.number, [*line.cells[:column], "", *line.cells[column + 1 :]], "another task's prediction")
+        Line(line.number, ["" if place in columns else cell for place, cell in enumerate(line.cells)], why)
+        if line.number in numbers
+        else line
         for line in lines
     ]
 
 
 def _label_sets(
-    table: Table, lines: Sequence[Line], columns: Sequence[int], several: bool | None, known: Collection[str]
+    table: Table, lines: Sequence[Line], columns: Sequence[int], several: bool | None, like: Task | None
 ) -> list[tuple[str, ...]]:
     if len(columns) > 1:
         sets = [tuple(table.columns[i] for i in columns if label_key(line.cells[i]) in YES) for line in lines]
     else:
-        cells = [line.cells[columns[0]].strip() for line in lines]
-        keys = {*map(label_key, known)}
-        own = {cell: known_in(cell, keys, several=bool(several)) if keys else None for cell in {*cells}}
-        unknown = (line for line, cell in zip(lines, cells, strict=True) if own[cell] is None and is_spans(cell))
-        if spans := next(unknown, None):
-            raise CtcError(
-                f"{table.name}, line {spans.number}: '{table.columns[columns[0]]}' labels spans within the text, as "
-                "for named entities, and ctc labels whole texts. Export a text classification project instead."
-            )
-        # A label that the task has is that label, whatever it looks like.
-        others = [cell for cell in cells if own[cell] != (cell,)]
-        # The task's labels prove a separator by standing alone. One that has a separator in it joins nothing.
-        alone = [label for label in known if not (several and {*label} & {*SEPARATORS})]
-        guessed = dict(zip(others, label_sets(others + alone, several), strict=False))
-        sets = [guessed[cell] if (labels := own[cell]) is None else labels for cell in cells]
+        meant = vector_labels(table, lines, columns[0], like) or _cell_labels(table, lines, columns[0], several, like)
+        sets = [meant.get(line.cells[columns[0]].strip(), ()) for line in lines]
     return [(", ".join(in_order(each)),) if len(each) > 1 and several is False else each for each in sets]
+
+
+def _cell_labels(
+    table: Table, lines: Sequence[Line], column: int, several: bool | None, like: Task | None
+) -> dict[str, tuple[str, ...]]:
+    """The labels in each distinct cell."""
+    known = like.labels if like else ()
+    keys, numbers = {*map(label_key, known)}, {line.cells[column].strip(): line.number for line in reversed(lines)}
+    own = {cell: known_in(cell, keys, several=bool(several)) if keys else None for cell in numbers}
+    for cell in sorted((cell for cell in numbers if own[cell] is None), key=numbers.__getitem__):
+        where = f"{table.name}, line {numbers[cell]}: '{table.columns[column]}'"
+        if is_spans(cell):
+            raise CtcError(
+                f"{where} labels spans within the text, as for named entities, and ctc labels whole texts. "
+                "Export a text classification project instead."
+            )
+        if is_nested(cell):
+            raise CtcError(
+                f"{where} holds objects or lists where labels should be: {shorten(cell, 80)}. "
+                'Give each row a plain list of its labels, such as ["a", "b"], or choose another column with --label.'
+            )
+    # A label that the task has is that label, whatever it looks like.
+    others = [cell for cell in numbers if own[cell] != (cell,)]
+    # The task's labels prove a separator by standing alone. One that has a separator in it joins nothing.
+    alone = [label for label in known if not (several and {*label} & {*SEPARATORS})]
+    guessed = dict(zip(others, label_sets(others + alone, several), strict=False))
+    return {cell: guessed[cell] if labels is None else labels for cell, labels in own.items()}
 
 
 def _flaw(table: Table, line: Line, texts: Sequence[int], columns: Sequence[int], labelled: bool) -> str | None:
@@ -213,7 +275,11 @@ def _flaw(table: Table, line: Line, texts: Sequence[int], columns: Sequence[int]
 def _says_none(line: Line, columns: Sequence[int], predicted: bool) -> bool:
     """Whether a row with no label says so, by zeros or an empty list. Unless `predicted`, a blank is still waiting."""
     cells = [line.cells[index].strip() for index in columns]
-    return not line.excuse and (predicted or (any(cells) if len(cells) > 1 else listed(cells[0]) == ()))
+    return not line.excuse and (predicted or (any(cells) if len(cells) > 1 else _is_empty_list(cells[0])))
+
+
+def _is_empty_list(cell: str) -> bool:
+    return listed(cell) == () or bits_of(cell) is not None
 
 
 def _lines(numbers: Sequence[object]) -> str:
@@ -236,31 +302,35 @@ def _describe(found: LabelledTable, notes: Sequence[str], notify: Listener) -> N
         )
 
 
-def _require_classes(found: LabelledTable, like: Task | None, *, guessed: bool) -> None:
-    where, known = f"Column '{found.label_column}' of {found.name}", {*map(label_key, like.labels if like else ())}
-    labels = [label for label in found.labels if label_key(label) not in known]
+def _require_classes(found: LabelledTable, like: Task | None, *, believed: bool) -> None:
     if not (found.labels or (found.rows and like)):
         raise CtcError(
             malformed(found) or f"No row of {found.name} has both a text and a label. Check --text and --label."
         )
-    classes, rows = len({*labels}), len(found.rows)
-    wordy = sum(len(label.split()) for label in labels) > 3 * len(labels)
-    if guessed and ((classes > rows / 2 and rows > 4 and wordy) or (classes > 0.9 * rows and rows > 100)):
-        raise CtcError(
-            f"{where} looks like free text or ids, not labels: {classes:,} different values in {rows:,} rows. "
-            "Choose the column of classes with --label."
-        )
-    if classes > MAX_CLASSES:
-        raise CtcError(
-            f"{where} has {classes:,} classes, over the limit of {MAX_CLASSES:,}. Check --label, or merge some."
-        )
+    known = {*map(label_key, like.labels if like else ())}
+    unknown = {label for label in {*found.labels} if label_key(label) not in known}
+    labels = [label for label in found.labels if label in unknown]
+    problem = not_classes(found.name, found.label_column, labels, len(found.rows), believed=believed)
+    if problem := problem or swapped(found.name, found.rows, labels):
+        raise CtcError(problem)
+
+
+def _notice_slips(found: LabelledTable, notify: Listener) -> None:
+    counts = Counter(found.labels)
+    for label, meant in islice(rare_spellings(counts), 10):
+        numbers = [line for line, labels in zip(found.lines, found.label_sets, strict=True) if label in labels]
+        doubt = f"the label '{label}', at line {_lines(numbers)}, may be a misspelling of '{meant}'"
+        advice = "It is a class of its own. If that is wrong, correct the file, or merge the two with ctc relabel."
+        notify(Notice(f"{found.name}: {doubt}, which has {units.rows(counts[meant])}. {advice}", warning=True))
 
 
 def _notice_conflicts(found: LabelledTable, notify: Listener) -> None:
-    places = defaultdict(list)
+    first, places = dict[int, int](), dict[int, list[int]]()
     for place, row in enumerate(found.rows):
-        places[identity(row)].append(place)
-    torn = [own for own in places.values() if len(own) > 1 and len({frozenset(found.label_sets[p]) for p in own}) > 1]
+        # By hash, as a second copy of every text would double the memory.
+        if (earlier := first.setdefault(hash(identity(row)), place)) != place:
+            places.setdefault(earlier, [earlier]).append(place)
+    torn = sorted(own for own in places.values() if len({frozenset(found.label_sets[place]) for place in own}) > 1)
     if torn:
         where = _lines([" and ".join(str(found.lines[place]) for place in own[:5]) for own in torn])
         count = f"{len(torn):,} texts have" if len(torn) > 1 else "1 text has"

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ctc.data.tables.table import as_text
@@ -16,6 +17,9 @@ SEPARATORS = "#|;,"
 LIST_STARTS = ("[", '{"choices"')
 _SPANS = re.compile(r"""[\[(]\s*[\[(]\d+,\s*\d+,\s*["']|\[.*["']start(_offset|Offset)?["']\s*:\s*\d""", re.DOTALL)
 _LONGEST_LIST = 10_000
+# NumPy writes no commas, and Python would read ['a' 'b'] as the one label ab.
+_NUMPY_ITEM = r"""'[^']*'|"[^"]*"|\d+"""
+_NUMPY_LIST = re.compile(rf"\[\s*(?:{_NUMPY_ITEM})(?:\s+(?:{_NUMPY_ITEM}))+\s*\]")
 
 
 def label_key(label: str) -> str:
@@ -39,17 +43,40 @@ def is_spans(cell: str) -> bool:
 
 
 def listed(cell: str) -> tuple[str, ...] | None:
-    """The labels in a cell that is a list, as JSON, Python or Label Studio writes one. None for any other cell."""
+    """The labels in a cell that is a list, as JSON, Python, NumPy or Label Studio writes one. None for any other."""
+    values = _values(cell)
+    return None if values is None else tuple(filter(None, (as_text(each).strip() for each in values)))
+
+
+def is_nested(cell: str) -> bool:
+    """Whether the cell is a list of objects or of lists, and so not of labels."""
+    return any(isinstance(each, dict | list | tuple) for each in _values(cell) or ())
+
+
+def control_value(value: Any) -> Any:
+    """What one of Label Studio's controls was given: choices, paths in a taxonomy, or a number. Else the value."""
+    match value:
+        case {"choices": [*choices]}:
+            return sorted(choices)
+        case {"taxonomy": [*paths]}:
+            return sorted(" > ".join(path) for path in paths)
+        case {"rating": number} | {"number": number}:
+            return number
+        case [{"choices": _} | {"taxonomy": _} | {"rating": _} | {"number": _} as only] if len(only) == 1:
+            return control_value(only)
+    return value
+
+
+def _values(cell: str) -> list[Any] | None:
     if not cell.startswith(LIST_STARTS) or len(cell) > _LONGEST_LIST:
         return None
-    value: Any = None
-    for parse in (ast.literal_eval, json.loads):
-        try:
-            value = parse(cell)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    value = value.get("choices") if isinstance(value, dict) else value
-    return tuple(filter(None, (as_text(each).strip() for each in value))) if isinstance(value, list) else None
+    if _NUMPY_LIST.fullmatch(cell):
+        cell = f"[{','.join(re.findall(_NUMPY_ITEM, cell))}]"
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            value = control_value(parse(cell))
+            return value if isinstance(value, list) else [value] if isinstance(value, int | float) else None
+    return None
 
 
 def separator_of(cells: Collection[str], *, sure: bool) -> str | None:
@@ -63,10 +90,16 @@ def separator_of(cells: Collection[str], *, sure: bool) -> str | None:
         joined = [[label_key(p) for p in cell.split(separator) if p.strip()] for cell in cells if separator in cell]
         joined = [parts for parts in joined if len(parts) > 1]
         proven = alone | ({parts[0] for parts in joined} & {part for parts in joined for part in parts[1:]})
-        halves = separator == "," and all(parts[0].isdecimal() and parts[1:] == ["5"] for parts in joined)
-        if joined and (sure or (not halves and 2 * sum(map(proven.issuperset, joined)) > len(joined))):
+        decimal = separator == "," and _are_decimals(joined)
+        if joined and (sure or (not decimal and 2 * sum(map(proven.issuperset, joined)) > len(joined))):
             return separator
     return None
+
+
+def _are_decimals(joined: Sequence[Sequence[str]]) -> bool:
+    """Whether the commas are within numbers. They are if all are halves, or if one is like 3,3, which no list is."""
+    numbers = all(len(parts) == 2 and all(map(str.isdecimal, parts)) for parts in joined)
+    return numbers and (all(second == "5" for _, second in joined) or any(first == second for first, second in joined))
 
 
 def label_sets(cells: Sequence[str], several: bool | None) -> list[tuple[str, ...]]:

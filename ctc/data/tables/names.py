@@ -10,6 +10,13 @@ LABEL_GROUPS = tuple(frozenset(group.split()) for group in _LABEL)
 TEXT_NAMES = frozenset().union(*TEXT_GROUPS)
 LABEL_NAMES = frozenset().union(*LABEL_GROUPS)
 SPLIT_NAMES = {"train": "train", "test": "test"} | dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
+# What the Hub's data sets also call them.
+_HUB_SPLITS = {"eval": "validation", "validation_matched": "validation", "test_matched": "test"}
+
+
+def split_of(name: str) -> str | None:
+    """The part that a split of this name plays: `train`, `validation` or `test`."""
+    return (SPLIT_NAMES | _HUB_SPLITS).get(name.lower())
 
 
 def fold(name: str) -> str:

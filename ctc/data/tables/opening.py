@@ -3,9 +3,10 @@
 import gzip
 import io
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -13,10 +14,9 @@ from tempfile import TemporaryFile
 from typing import Any, TypeAlias
 
 from ctc.core.escaping import shorten
-from ctc.data.tables import binary, delimited, exports, records
+from ctc.data.tables import arff, arrow, data_sets, delimited, exports, folders, records
 from ctc.data.tables.decoding import detect_encoding, is_unicode, text_lines
 from ctc.data.tables.delimited import DELIMITERS, NO_DELIMITER, Dialect
-from ctc.data.tables.folders import from_folder
 from ctc.data.tables.header import Signs, with_header
 from ctc.data.tables.labels import label_key
 from ctc.data.tables.names import LABEL_NAMES, TEXT_NAMES, fold
@@ -34,6 +34,8 @@ from ctc.data.tables.table import (
     text_columns,
     too_deep,
 )
+from ctc.data.tables.unread import require_readable
+from ctc.data.tables.workbooks import read_sheet, uncalculated
 from ctc.data.tables.written import starts_as_written, unescaped
 from ctc.errors import CtcError, first_line
 from ctc.events import Listener, Notice, ignore
@@ -44,8 +46,8 @@ Source: TypeAlias = str | PathLike[str] | Iterable[Any]
 MAX_YAML_BYTES = 20 * 10**6
 _HEAD_BYTES = 1 << 17
 _JSON, _YAML = (".json", ".jsonl", ".ndjson"), (".yml", ".yaml")
-_PARQUET, _ZIP, _GZIP = b"PAR1", b"PK\x03\x04", b"\x1f\x8b"
-_UNSUPPORTED = {b"\xd0\xcf\x11\xe0": "an old or encrypted Office file", b"%PDF": "a PDF"}
+_GZIP = b"\x1f\x8b"
+_ARROW, _WORKBOOK = (arrow.PARQUET, arrow.FEATHER, arrow.STREAM), (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class _Opening:
     needed: frozenset[str]
     labelled: bool
     pick: records.Pick
+    # As `pick`, among the splits of a data set in a folder.
+    pick_split: records.Pick
     notify: Listener
     stack: ExitStack
 
@@ -87,21 +91,29 @@ def open_table(
         seldom = labelled and bool(expected) and all(map(str.isdecimal, expected))
         signs = Signs(known, frozenset(map(label_key, labels)), seldom)
         pick = records.picker(name, reading.sheet, likely_sheets)
-        how = _Opening(name, reading, signs, needed, labelled, pick, notify, stack)
+        pick_split = records.picker(name, reading.sheet, ("train",)) if labelled and not labels else pick
+        how = _Opening(name, reading, signs, needed, labelled, pick, pick_split, notify, stack)
         with _read_errors(name):
             if isinstance(source, io.BufferedIOBase):
                 table = _from_file(how, source, "")
             elif not isinstance(source, str | PathLike):
-                # Held, an iterator's rows can be searched for keys that come late.
-                whole = [*source] if labelled and isinstance(source, Iterator) else source
-                name, rows = records.object_records(whole, how.pick)
-                table = replace(_from_records(replace(how, name=name), rows), tuples=records.are_tuples(rows))
+                table = _from_object(how, source)
             elif (path := Path(source)).is_dir():
-                table = from_folder(path, reading.encoding, notify)
+                table = _from_folder(how, path)
             else:
                 suffix = Path(path.name.lower().removesuffix(".gz")).suffix
                 table = _from_file(how, stack.enter_context(path.open("rb")), suffix)
         yield replace(table, lines=_checked(table))
+
+
+def rereadable(source: Source) -> Callable[[], Source]:
+    """A way to have the source as often as it is needed, even if it is a stream."""
+    if isinstance(source, io.IOBase):
+        content = source.read(MAX_BYTES + 1)
+        require_bytes("the input", len(content))
+        return partial(io.BytesIO, content)
+    whole = [*source] if isinstance(source, Iterator) else source
+    return lambda: whole
 
 
 def require_file(path: str, if_a_text: str) -> None:
@@ -157,15 +169,41 @@ def _on_disk(how: _Opening, stream: io.BufferedIOBase) -> io.BufferedIOBase:
     return copy
 
 
+def _from_object(how: _Opening, data: Any) -> Table:
+    if isinstance(data, Mapping) and data and all(map(records.is_data_set, data.values())):
+        return _from_object(how, data[how.pick(data)])
+    # Held, an iterator's rows can be searched for keys that come late.
+    name, rows = records.object_records([*data] if how.labelled and isinstance(data, Iterator) else data, how.pick)
+    table = replace(_from_records(replace(how, name=name), rows), tuples=records.are_tuples(rows))
+    named = records.is_data_set(data) and {"label", data_sets.LABEL_TEXT} <= {*table.columns}
+    return replace(table, label_columns=(data_sets.LABEL_TEXT,)) if named else table
+
+
+def _from_folder(how: _Opening, folder: Path) -> Table:
+    files = folders.files_of(folder)
+    kind = folders.kind_of(folder, files)
+    if kind == "texts":
+        return folders.from_texts(folder, files, how.reading.encoding, how.notify)
+    if kind == "parts":
+        return _noted(_from_records(how, arrow.part_records(folder, folders.arrow_parts(files))), "a table in parts")
+    require_bytes(how.name, sum((folder / path).stat().st_size for path in files))
+    if kind == "Dialogflow":
+        return folders.from_dialogflow(folder, files)
+    splits = data_sets.load_folder(folder, saved=kind == "saved data set")
+    split = how.pick_split(splits)
+    if others := [each for each in splits if each != split]:
+        how.notify(Notice(f"{how.name}: these splits are not read: {', '.join(others)}. --sheet chooses one."))
+    return replace(_noted(_from_object(how, splits[split]), f"split {split}"), name=how.name)
+
+
 def _from_file(how: _Opening, file: io.BufferedIOBase, suffix: str) -> Table:
     head = file.read(_HEAD_BYTES)
-    for magic, kind in _UNSUPPORTED.items():
-        if head.startswith(magic):
-            raise CtcError(f"{how.name} is {kind}. Save it as CSV, JSON Lines, Parquet or xlsx.")
+    if not (how.reading.delimiter or head.startswith(_GZIP)):
+        require_readable(how.name, head, suffix)
     if not file.seekable():
         head += b"" if b"\0" in head else file.readline(MAX_CELL)
         file = io.BufferedReader(_Rejoined(head, file))
-        if how.labelled or head.startswith((_PARQUET, _ZIP, _GZIP)):
+        if how.labelled or head.startswith((*_ARROW, *_WORKBOOK, _GZIP)):
             file = _on_disk(how, file)
     if file.seekable():
         size = file.seek(0, io.SEEK_END)
@@ -175,19 +213,23 @@ def _from_file(how: _Opening, file: io.BufferedIOBase, suffix: str) -> Table:
         )
     if head.startswith(_GZIP):
         return _from_file(how, _on_disk(how, gzip.GzipFile(fileobj=file, mode="rb")), suffix)
-    if head.startswith(_PARQUET):
-        return _from_records(how, binary.parquet_records(how.name, file, held=how.labelled))
-    if head.startswith(_ZIP):
-        sheet, cells = binary.sheet_lines(how.name, file, how.reading.sheet, how.pick, how.stack)
-        return _noted(
-            with_header(how.name, unescaped(cells), how.reading.header, how.signs, how.notify, grid=True),
-            f"sheet {sheet}",
-        )
+    if head.startswith(_ARROW):
+        return _from_records(how, arrow.file_records(how.name, file, head, held=how.labelled))
+    if head.startswith(_WORKBOOK):
+        return _from_workbook(how, file)
     encoding = how.reading.encoding or detect_encoding(
         how.name, file if file.seekable() else io.BytesIO(head), how.notify
     )
     table = _from_text(how, file, head, suffix, encoding)
     return table if how.reading.encoding or is_unicode(encoding) else replace(table, guessed_encoding=encoding)
+
+
+def _from_workbook(how: _Opening, file: io.BufferedIOBase) -> Table:
+    sheet = read_sheet(how.name, file, how.reading.sheet, how.pick)
+    if sheet.uncalculated:
+        how.notify(Notice(uncalculated(how.name, sheet.uncalculated), warning=True))
+    table = with_header(how.name, unescaped(sheet.lines), how.reading.header, how.signs, how.notify, grid=True)
+    return replace(_noted(table, f"sheet {sheet.title}"), uncalculated=sheet.uncalculated)
 
 
 def _from_text(how: _Opening, file: io.BufferedIOBase, head: bytes, suffix: str, encoding: str) -> Table:
@@ -197,7 +239,7 @@ def _from_text(how: _Opening, file: io.BufferedIOBase, head: bytes, suffix: str,
     def read() -> Iterator[str]:
         if file.seekable():
             file.seek(0)
-        return text_lines(how.name, file, encoding, MAX_BYTES if is_json else 4 * MAX_CELL)
+        return text_lines(how.name, file, encoding, records.MAX_DOCUMENT_BYTES if is_json else 4 * MAX_CELL)
 
     lines = again_and_again(read) if file.seekable() else only_once(read())
     if is_json:
@@ -205,13 +247,18 @@ def _from_text(how: _Opening, file: io.BufferedIOBase, head: bytes, suffix: str,
     if suffix in _YAML:
         examples = exports.rasa_records(how.name, "".join(lines.read()))
         return _noted(_from_records(how, again_and_again(lambda: examples)), "Rasa")
+    if suffix == ".arff" or arff.START.match(head):
+        return _noted(_from_records(how, _parsed(lines, partial(arff.arff_records, how.name))), "ARFF")
     if not (how.reading.delimiter or how.reading.quote) and starts_as_written(lines.look()):
         rows = unescaped(delimited.read_rows(how.name, lines.read(), Dialect(",")))
         return _noted(with_header(how.name, rows, how.reading.header, how.signs, how.notify), "from ctc")
     if not how.reading.delimiter and exports.is_fasttext(islice(lines.look(), 20)):
-        found = (lambda: exports.fasttext_records(lines.look())), (lambda: exports.fasttext_records(lines.read()))
-        return _noted(_from_records(how, Items(*found)), "fastText")
+        return _noted(_from_records(how, _parsed(lines, exports.fasttext_records)), "fastText")
     return _from_delimited(how, lines, suffix)
+
+
+def _parsed(lines: Items[str], parse: Callable[[Iterable[str]], Iterable[tuple[int, Any]]]) -> records.Numbered:
+    return Items(lambda: parse(lines.look()), lambda: parse(lines.read()))
 
 
 def _from_records(how: _Opening, rows: records.Numbered) -> Table:

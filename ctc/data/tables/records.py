@@ -1,26 +1,33 @@
 """Tables whose rows are records: JSON, and Python objects."""
 
+import io
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 from ctc.core.escaping import shell_word
 from ctc.data.tables.names import fold
 from ctc.data.tables.table import (
     MAX_DEPTH,
+    MAX_ROWS,
+    SAMPLE_ROWS,
     Items,
     Line,
     Table,
     again_and_again,
     as_text,
     only_once,
+    require_bytes,
     require_columns,
     too_deep,
 )
 from ctc.errors import CtcError, unknown
 from ctc.events import Listener, Notice
+
+# One JSON document is parsed whole, into objects many times its size.
+MAX_DOCUMENT_BYTES = 100 * 10**6
 
 # Records with the line, or the place, that each has in its source.
 Numbered = Items[tuple[int, Any]]
@@ -53,7 +60,7 @@ def from_records(
 
     columns: dict[str, None] = {}
     labels: dict[str, None] = {}
-    for number, cells, record in flat(records.look()):
+    for number, cells, record in flat(islice(records.look(), MAX_ROWS)):
         columns |= dict.fromkeys(cells)
         labels |= dict.fromkeys(record.labels)
         require_columns(name, number, len(columns))
@@ -78,19 +85,30 @@ def numbered(rows: Iterable[Any]) -> Numbered:
     return again_and_again(lambda: enumerate(rows, start=1))
 
 
+def is_data_set(data: Any) -> bool:
+    """Whether it is a `datasets.Dataset`, which is slow to import."""
+    return hasattr(data, "features") and hasattr(data, "column_names")
+
+
 def object_records(data: Any, pick: Pick) -> tuple[str, Numbered]:
     """What to call a Python object, and its rows."""
-    if hasattr(data, "features") and hasattr(data, "column_names"):
+    if is_data_set(data):
         names = {
             column: getattr(getattr(each, "feature", each), "names", None) for column, each in data.features.items()
         }
         return "the data set", numbered(with_class_names(data.with_format(None), names))
     if hasattr(data, "itertuples"):
-        rows = data.astype(object).where(data.notna(), None).itertuples(index=False, name=None)
-        return "the data frame", numbered(dict(zip(data.columns, row, strict=True)) for row in rows)
+        index = [name for name in data.index.names if name is not None and name not in data.columns]
+        frame = data.reset_index(level=index) if index else data
+        rows = frame.itertuples(index=False, name=None)
+        return "the data frame", numbered(dict(zip(frame.columns, row, strict=True)) for row in rows)
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
+        # Iterating over a table of Polars or pyarrow would give its columns.
+        import pyarrow
+
+        batches = pyarrow.table(data).to_batches(SAMPLE_ROWS)
+        return "the data frame", numbered(row for batch in batches for row in batch.to_pylist())
     if isinstance(data, Mapping):
-        if data and all(hasattr(each, "column_names") for each in data.values()):
-            return object_records(data[pick(data)], pick)
         return "the data", numbered(_rows_of("the data", data, pick))
     if isinstance(data, Iterable) and not isinstance(data, bytes):
         return "the data", numbered(data if isinstance(data, Sequence) else iter(data))
@@ -106,6 +124,8 @@ def with_class_names(rows: Iterable[dict[str, Any]], names: Mapping[str, Sequenc
     """The rows with each class by its name. `datasets` stores it as its number, and a missing one as -1."""
 
     def spelled(value: Any, classes: Sequence[str]) -> Any:
+        if isinstance(value, list) and len(value) == len(classes) > 2 and all(each in (0, 1) for each in value):
+            return [*compress(classes, value)]
         if isinstance(value, list):
             return [spelled(each, classes) for each in value]
         return None if value == -1 else classes[value] if value in range(len(classes)) else value
@@ -122,7 +142,11 @@ def json_records(name: str, lines: Items[str], pick: Pick) -> Numbered:
     head = list(islice(filter(str.strip, lines.look()), 2))
     if len(head) == 2 and _is_json(head[0]):
         return Items(lambda: values(lines.look()), lambda: values(lines.read()))
-    document = _parse(name, "".join(lines.read()) if head else "[]", 1)
+    text = io.StringIO()
+    for line in lines.read():
+        require_bytes(f"{name}, which is one document and not JSON Lines,", text.tell() + len(line), MAX_DOCUMENT_BYTES)
+        text.write(line)
+    document = _parse(name, text.getvalue() if head else "[]", 1)
     return numbered(
         _rows_of(name, document, pick)
         if isinstance(document, dict)

@@ -1,9 +1,8 @@
 """A table of text cells that is read once, row by row, and the limits on its size."""
 
 import json
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -15,7 +14,10 @@ Item = TypeVar("Item")
 MAX_CELL = 1_000_000
 MAX_COLUMNS = 2500
 MAX_DEPTH = 100
-MAX_BYTES = 10**9
+MAX_BYTES = 500 * 10**6
+# A row takes several hundred bytes however short it is, and a cell some sixty, so bytes alone do not bound memory.
+MAX_ROWS = 2 * 10**6
+MAX_CELLS = 20 * 10**6
 # The rows from which a table's header and columns are worked out.
 SAMPLE_ROWS = 1000
 
@@ -41,12 +43,16 @@ class Table:
     notes: tuple[str, ...] = ()
     # The columns in which the format itself keeps labels.
     label_columns: tuple[str, ...] = ()
+    # The column in which the format itself keeps texts.
+    text_column: str | None = None
     # Whether its rows are Python's tuples or lists, whose order says what each cell is.
     tuples: bool = False
     # What stood between a row's cells, for one that has too many.
     delimiter: str = ","
     # The encoding, if it is neither Unicode nor the user's choice.
     guessed_encoding: str = ""
+    # For each column of a sheet that has a formula whose value was never saved, the address of the first.
+    uncalculated: Mapping[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,21 +100,24 @@ def text_columns(reading: Reading) -> tuple[str, ...]:
 
 
 def as_text(value: Any) -> str:
-    """A typed cell as its owner would have typed it. Spreadsheets and data frames turn 1 into 1.0."""
+    """A typed cell as its owner would have typed it, and nothing for a missing value of any kind."""
     match value:
         case str():
-            return value.encode(errors="replace").decode()
+            return value if value.isascii() else value.encode(errors="replace").decode()
         case None:
             return ""
-        case float():
-            return "" if math.isnan(value) else str(int(value)) if value.is_integer() else str(value)
+        case float() if value.is_integer():  # Spreadsheets and data frames turn 1 into 1.0.
+            return str(int(value))
         case bytes():
             return value.decode(errors="replace")
         case list() | dict() | tuple():
-            return as_text(json.dumps(value, ensure_ascii=False, default=str))
+            return as_text(json.dumps(value, ensure_ascii=False, default=as_text))
         case set() | frozenset():
             return as_text(sorted(map(str, value)))
-    return as_text(value.tolist()) if getattr(value, "ndim", 0) else str(value)
+    if getattr(value, "ndim", 0):
+        return as_text(value.tolist())
+    # NaN and NaT differ from themselves, and pandas' NA will not say whether it does.
+    return str(value) if str(value != value) == "False" else ""
 
 
 def filled(cells: Sequence[str]) -> int:
@@ -132,6 +141,30 @@ def require_columns(name: str, number: int, count: int) -> None:
 def require_bytes(name: str, count: int, limit: int = MAX_BYTES) -> None:
     if count > limit:
         raise CtcError(f"{name} holds over {limit // 10**6:,} MB, which is the limit. Give a part of it.")
+
+
+def require_rows(name: str, count: int) -> None:
+    if count > MAX_ROWS:
+        raise CtcError(f"{name} has over {MAX_ROWS:,} rows, which is the limit. Give it in parts, with --update.")
+
+
+def require_cells(name: str, count: int) -> None:
+    if count > MAX_CELLS:
+        raise CtcError(
+            f"{name} has over {MAX_CELLS:,} cells, which is the limit. "
+            "Delete those that hold neither text nor labels, or give a part of it."
+        )
+
+
+def held_lines(table: Table) -> list[Line]:
+    """All lines but the empty ones. Raises `CtcError` as soon as they pass a limit, and so before they fill memory."""
+    lines, cells, size = list[Line](), 0, 0
+    for line in (line for line in table.lines if line.cells or line.excuse):
+        lines.append(line)
+        require_rows(table.name, len(lines))
+        require_cells(table.name, cells := cells + len(line.cells))
+        require_bytes(table.name, size := size + sum(map(len, line.cells)))
+    return lines
 
 
 def too_deep(name: str) -> CtcError:

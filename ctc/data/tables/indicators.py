@@ -1,0 +1,72 @@
+"""Labels as zeros and ones: a one-hot or multi-hot list in each cell, or a column for each label."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from ctc.core.escaping import shell_word, shorten
+from ctc.data.tables.columns import NO, YES
+from ctc.data.tables.labels import label_key
+from ctc.data.tables.table import Line, Table
+from ctc.data.task import Task
+from ctc.errors import CtcError
+
+_BIT = r"(?:[01](?:\.0*)?|true|false)"
+# As JSON, Python and NumPy write one. With no brackets, two might be a number with a decimal comma.
+_VECTOR = re.compile(rf"[\[(]\s*{_BIT}(?:[,\s]+{_BIT})+\s*[\])]|{_BIT}(?:,\s*{_BIT}){{2,}}", re.IGNORECASE)
+
+
+def bits_of(cell: str) -> tuple[bool, ...] | None:
+    """None unless the cell is a list of two or more zeros and ones."""
+    if not _VECTOR.fullmatch(cell):
+        return None
+    return tuple(bit[0] in "1t" for bit in re.findall(_BIT, cell.lower()))
+
+
+def vector_labels(
+    table: Table, lines: Sequence[Line], column: int, like: Task | None
+) -> dict[str, tuple[str, ...]] | None:
+    """Each distinct cell's labels, which are the places of its ones from 0. None if the cells are no such vectors.
+
+    `[0, 1]` alone is also a list of two labels' numbers. It is a vector if every row is as long, and no more is known.
+    """
+    known = {*map(label_key, like.labels if like else ())}
+    cells = {line.cells[column].strip(): line.number for line in reversed(lines)}
+    vectors = {cell: bits_of(cell) for cell in cells if cell not in ("", "[]")}
+    if not any(vectors.values()) or any(bits and label_key(cell) in known for cell, bits in vectors.items()):
+        return None
+    # A list of labels has none twice.
+    sure = next((bits for bits in vectors.values() if bits and len({*bits}) < len(bits)), None)
+    if not sure and (None in vectors.values() or (like and like.multi_label and len(known) > 2)):
+        return None
+    width = len(sure or (0, 1))
+    if odd := [cell for cell, bits in vectors.items() if len(bits or ()) != width]:
+        first = min(odd, key=cells.__getitem__)
+        raise CtcError(
+            f"{table.name}, line {cells[first]}: '{table.columns[column]}' is {shorten(first, 60)}, where other rows "
+            f"have {width} zeros and ones, one for each label. Give every row such a list, or its labels once each."
+        )
+    return {cell: tuple(str(place) for place, bit in enumerate(bits or ()) if bit) for cell, bits in vectors.items()}
+
+
+def unanswered(table: Table, lines: Sequence[Line], columns: Sequence[int]) -> Collection[int]:
+    """The numbers of the lines that leave a label's column open. Raises `CtcError` if they are over a tenth.
+
+    A column of ones and blanks leaves nothing open. Where it has zeros too, a blank is neither yes nor no.
+    """
+    answered = [line for line in lines if any(line.cells[column].strip() for column in columns)]
+    open_in: dict[int, list[int]] = {}
+    for column in columns:
+        keys = {cell: label_key(cell) for cell in {line.cells[column] for line in answered}}
+        answers = YES | NO if NO & {*keys.values()} else YES | {""}
+        open_in[column] = [line.number for line in answered if keys[line.cells[column]] not in answers]
+    numbers = {number for each in open_in.values() for number in each}
+    if 10 * len(numbers) > len(answered):
+        worst = max(open_in, key=lambda column: len(open_in[column]))
+        flags = " ".join(f"--label {shell_word(table.columns[column])}" for column in columns[:8])
+        raise CtcError(
+            f"Column '{table.columns[worst]}' of {table.name} has zeros and ones, but is blank or neither in "
+            f"{len(open_in[worst]):,} of {len(answered):,} rows, from line {open_in[worst][0]}. If a blank means no, "
+            f"fill it with 0. If it means unknown, delete those rows, or learn each column as a task of its own, "
+            f"which skips its blanks: {flags}{' …' * (len(columns) > 8)}"
+        )
+    return numbers
