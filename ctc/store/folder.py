@@ -14,7 +14,7 @@ from ctc.backbones import ADAPTERS
 from ctc.backbones.loading import Backbone, Checkpoint, open_checkpoint
 from ctc.core.registry import Plugins, require_installed
 from ctc.core.validation import field_names
-from ctc.encoder.runtime import choose_device
+from ctc.encoder.runtime import choose_device, in_stored_precision
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, warn
 from ctc.methods.full.slm import trained_fingerprint
@@ -23,7 +23,7 @@ from ctc.model.damage import remedy, require_whole, with_refusals
 from ctc.model.model import Model, open_model
 from ctc.model.plan import resolve
 from ctc.model.shedding import shed
-from ctc.spec import RUNTIME_SETTINGS, Exact, Precision, Settings, located
+from ctc.spec import RUNTIME_SETTINGS, Exact, Settings, located
 from ctc.state import Damage, LearnedTask, State, Tensors, damage_report, damaged
 from ctc.store.files import LOCK, PARTIAL, sole_writer
 from ctc.store.hub import model_folder
@@ -170,7 +170,7 @@ def load(
     """Open a model and its backbone. `model` is a folder, or the Hub's `owner/name` with an optional `@revision`.
 
     `backbone`, and `query_encoder` for slm, say where those have moved to.
-    It answers in the precision that it was learned in, unless `precision` names another.
+    It answers in the precision that it was learned in, unless `precision` names another or the device only emulates it.
     A damaged task gives a warning, and leaves the tasks that do not need it usable by name.
     """
     folder = model_folder(model, on_event)
@@ -179,20 +179,12 @@ def load(
     if moved and QUERY_ENCODER not in stored.options:
         raise CtcError(f"{folder} uses {stored.method}, which has no query encoder. Leave out --query-encoder.")
     settings = replace(stored, backbone=backbone or stored.backbone, options={**stored.options, **moved}, device=device)
-    settings = in_own_precision(replace(settings, precision=precision), manifest)  # type: ignore[arg-type]
+    settings = in_stored_precision(replace(settings, precision=precision), manifest.precision, on_event)  # type: ignore[arg-type]
     loaded = open_model(settings, resolve(settings, opener(folder, manifest, settings)), state, on_event)
     require_same_backbone(folder, manifest, loaded.network.backbone)
     if damaged(state):
         on_event(Notice(f"{damage_report(state)} {remedy(settings, state)}", warning=True))
     return replace(loaded, precision=manifest.precision or loaded.precision, defaults={"device": device})
-
-
-def in_own_precision(settings: Settings, manifest: Manifest | None) -> Settings:
-    """The settings with the stored model's precision in place of `auto`. Formats 1 and 2 meant fp32 but on CUDA."""
-    if manifest is None or settings.precision != "auto":
-        return settings
-    usual: Precision = "auto" if choose_device(settings.device).type == "cuda" else "fp32"
-    return replace(settings, precision=manifest.precision or usual)
 
 
 def as_model(model: Model | str | PathLike[str], notify: Listener) -> Model:
