@@ -9,6 +9,9 @@ import torch
 from jaxtyping import config as jaxtyping_config
 from jaxtyping import install_import_hook
 
+# Tests run side by side, and threads that compete for a core are very slow. This is for the processes that they start.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 # The tests' tolerances are for fp32. This keeps `auto` to it, here and in every process that a test starts.
 if torch.cpu._is_avx512_bf16_supported():
     # oneDNN must agree, or on a CPU with AMX torch's bf16 attention asks for kernels that are switched off.

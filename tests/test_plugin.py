@@ -19,7 +19,7 @@ import ctc.plugin
 from ctc import CtcError
 from ctc.store.manifest import read_manifest
 from tests.backbones.test_adapters import CLOSE, PAIRS, corpus_of, packed, random_prompt, reference
-from tests.command import invoke, spawn
+from tests.command import invoke, spawn_afresh
 from tests.experiments.sweep.test_sweep import scores
 from tests.tiny import learn_next, run_model, task_prompt, toy_rows, toy_task, write_grid
 
@@ -131,7 +131,9 @@ def test_an_adapter_that_is_installed_later_leaves_a_stored_model_as_it_was(chec
 def test_a_plug_in_runs_in_a_sweep_here_and_on_ray(capsys, checkpoint, site, tmp_path):
     file = write_grid(tmp_path, checkpoint(), "method = ['warm-start']\nanchor_weight = [0.5]\nloss = ['focal']")
     path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
-    with spawn("sweep", file, "--out", tmp_path / "ray", "--ray", "local", environment={"PYTHONPATH": path}) as sweep:
+    with spawn_afresh(
+        "sweep", file, "--out", tmp_path / "ray", "--ray", "local", environment={"PYTHONPATH": path}
+    ) as sweep:
         assert invoke(capsys, "sweep", file, "--out", tmp_path / "here").code == 0
         _, errors = sweep.communicate(timeout=300)
     assert (sweep.returncode, scores(tmp_path / "ray")) == (0, scores(tmp_path / "here")), errors
