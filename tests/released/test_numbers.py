@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from ctc.methods import METHODS
 from tests.released.numbers import CASES, learned
 
 LINES = (Path(__file__).parent / "numbers.jsonl").read_text().splitlines()
@@ -13,8 +14,9 @@ RECORDED = {record["case"]: record for record in map(json.loads, LINES)}
 TOLERANCE = 1e-3
 
 
-def test_all_thirteen_methods_are_recorded():
-    assert len({case.split(",")[0] for case in RECORDED}) == 13
+def test_every_built_in_method_is_recorded():
+    assert RECORDED.keys() == CASES.keys()
+    assert {case.split(",")[0] for case in CASES} == METHODS.built_in.keys()
 
 
 @pytest.mark.unchecked
