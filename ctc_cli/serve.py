@@ -26,7 +26,7 @@ def serve(
     precision: flags.Precision = None,
 ) -> None:
     """Answer over HTTP, and pick up tasks as they are learned. Set CTC_TOKEN to require a bearer token."""
-    require_extra("ctc serve", "serve", "fastapi", "uvicorn")
+    require_extra("ctc serve", "serve", "fastapi", "uvicorn", "prometheus_client")
     import ctc
     from ctc.serving import server
     from ctc.store.hub import model_folder

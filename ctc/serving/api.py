@@ -4,11 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from secrets import compare_digest
-from time import perf_counter
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse, Response
@@ -16,17 +14,18 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import ValidationError
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
 
+from ctc.data.tables.table import filled
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 from ctc.model.model import Model
 from ctc.serving import limits, messages
 from ctc.serving.batching import Batcher, QueueFull
+from ctc.serving.local import local_only
+from ctc.serving.metrics import Metrics
 from ctc.serving.served import Stamp, reloaded, stamp
 from ctc.state import task_names
-
-if TYPE_CHECKING:
-    from ctc.serving.metrics import Metrics
 
 _WATCH_SECONDS = 0.25
 
@@ -39,12 +38,15 @@ class _Live:
     stamp: Stamp
     batcher: Batcher
     reloading: asyncio.Lock
-    metrics: "Metrics | None"
+    metrics: Metrics
     open_requests: int = 0
 
 
-def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, notify: Listener) -> FastAPI:
-    live = _Live(model, loaded_at, Batcher(), asyncio.Lock(), _metrics())
+def build_app(
+    folder: Path, model: Model, loaded_at: Stamp, token: str | None, notify: Listener, *, local_name: str | None = None
+) -> ASGIApp:
+    """With `local_name`, it answers only requests for that host or for this machine."""
+    live = _Live(model, loaded_at, Batcher(), asyncio.Lock(), Metrics())
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -56,6 +58,7 @@ def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, n
     app = FastAPI(title="ctc", version="1", lifespan=lifespan, redoc_url=None)
     guards = [_bearer(token)] if token else []
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
@@ -68,8 +71,6 @@ def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, n
     @app.get("/metrics", dependencies=guards, response_class=Response)
     async def metrics() -> Response:
         """Counts of texts, labels and flags, and the requests' times, in Prometheus's format."""
-        if not live.metrics:
-            raise HTTPException(501, "Metrics need prometheus-client. Install ctc's 'serve' extra again, and restart.")
         return live.metrics.page(live.model.state)
 
     @app.post(
@@ -80,7 +81,7 @@ def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, n
     )
     async def predict(request: Request) -> JSONResponse:
         """One prediction for each text and each task that answers it, in order."""
-        with _counted(live):
+        with _open(live):
             try:
                 if live.open_requests > limits.OPEN_REQUESTS:
                     raise QueueFull
@@ -92,33 +93,16 @@ def build_app(folder: Path, model: Model, loaded_at: Stamp, token: str | None, n
             except QueueFull:
                 raise HTTPException(503, "The queue is full. Try again shortly.", {"Retry-After": "1"}) from None
 
-    return app
-
-
-def _metrics() -> "Metrics | None":
-    """None where ctc was upgraded without its extra. That server must still start."""
-    if not find_spec("prometheus_client"):
-        return None
-    from ctc.serving.metrics import Metrics
-
-    return Metrics()
+    return live.metrics.timing(local_only(app, local_name) if local_name else app, "/predict")
 
 
 @contextmanager
-def _counted(live: _Live) -> Iterator[None]:
-    """Count a request among the open ones, and then in the metrics."""
-    started, status = perf_counter(), 500
+def _open(live: _Live) -> Iterator[None]:
     live.open_requests += 1
     try:
         yield
-        status = 200
-    except HTTPException as error:
-        status = error.status_code
-        raise
     finally:
         live.open_requests -= 1
-        if live.metrics:
-            live.metrics.count_request(status, perf_counter() - started)
 
 
 def _bearer(token: str) -> Any:
@@ -215,6 +199,6 @@ async def _while_connected(request: Request, work: Coroutine[Any, Any, dict[str,
 async def _predict(live: _Live, model: Model, asked: messages.PredictRequest) -> dict[str, Any]:
     questions = messages.questions_of(model.state, asked)
     answers = await live.batcher.ask(model, [question for _, question in questions]) if questions else []
-    if live.metrics:
-        live.metrics.count_answers(each for own in answers for each in own)
-    return messages.response([index for index, _ in questions], answers)
+    live.metrics.count_answers(each for own in answers for each in own)
+    empty = {index for index, question in questions if not filled(question.texts)}
+    return messages.response([index for index, _ in questions], answers, empty)

@@ -1,14 +1,22 @@
-"""No client can hold on to the server: not by silence, not by leaving an answer unread, and not by numbers."""
+"""No client can hold on to the server: not by silence, not by leaving an answer unread, and not by numbers.
+
+uvicorn has no option for these. It times only the silence after an answer, and waits for ever to send one. So its
+protocol is wrapped, and watched from outside: through asyncio's transport below it, and ASGI above.
+"""
 
 import asyncio
 import os
 import socket
 import sys
-from typing import Any
+from typing import Any, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ctc.serving import limits
+
+# The key under which a request's ASGI state has its connection.
+_CONNECTION = "ctc.connection"
 
 
 def file_limit() -> int:
@@ -30,45 +38,75 @@ class ListeningSocket(socket.socket):
         return connection, address
 
 
-class Connection(HttpToolsProtocol):
-    """uvicorn's protocol, which by itself times only the silence after an answer, and waits for ever to send one."""
+class Connection(asyncio.Protocol):
+    """One client's connection. `crowd` has all that are open, the oldest first, and the rest is for uvicorn."""
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+    def __init__(self, crowd: dict["Connection", None], app_state: dict[str, Any], **arguments: Any) -> None:
+        self._crowd = crowd
+        # Not httptools, which drops the body of a request that offers an upgrade.
+        self._http: asyncio.Protocol = H11Protocol(app_state={**app_state, _CONNECTION: self}, **arguments)
+        self.requests_begun = self.requests_ended = 0
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
         self._make_room()
-        super().connection_made(transport)
-        self._opened = self.loop.time()
+        self._crowd[self] = None
+        self._http.connection_made(transport)
         self._watch(None)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
-        super().connection_lost(exc)
+        self._crowd.pop(self, None)
+        self._http.connection_lost(exc)
 
-    def shutdown(self) -> None:
-        super().shutdown()
-        self.loop.call_later(limits.SHUTDOWN_SECONDS, self._drop)
+    def data_received(self, data: bytes) -> None:
+        self._http.data_received(data)
+
+    def eof_received(self) -> bool | None:
+        return self._http.eof_received()
+
+    def pause_writing(self) -> None:
+        self._http.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._http.resume_writing()
+
+    def drop(self) -> None:
+        # At once, so that a burst of newcomers does not pick the same one again.
+        if self in self._crowd:
+            del self._crowd[self]
+            self._transport.abort()
 
     def _in_request(self) -> bool:
-        return self.cycle is not None and not self.cycle.response_complete
+        return self.requests_begun > self.requests_ended
 
     def _watch(self, before: object) -> None:
         """Drop the connection if it is the client's turn, and nothing has moved since the last look."""
-        unsent = self.transport.get_write_buffer_size()
+        unsent = self._transport.get_write_buffer_size()
         # Single bytes are no progress, or headers could trickle in for ever.
-        now = (self.cycle, self._in_request(), unsent)
+        now = (self.requests_begun, self.requests_ended, unsent)
         if now == before and (unsent or not self._in_request()):
-            self._drop()
+            self.drop()
         else:
-            self._timer = self.loop.call_later(limits.IDLE_SECONDS, self._watch, now)
+            self._timer = asyncio.get_running_loop().call_later(limits.IDLE_SECONDS, self._watch, now)
 
     def _make_room(self) -> None:
-        if len(self.connections) >= min(limits.CONNECTIONS, file_limit() * 3 // 4):
-            others = (each for each in self.connections if isinstance(each, Connection))
-            idle = [each for each in others if not (each._in_request() or each.transport.get_write_buffer_size())]
-            if idle:
-                min(idle, key=lambda each: each._opened)._drop()
+        if len(self._crowd) >= min(limits.CONNECTIONS, file_limit() * 3 // 4):
+            idle = (each for each in self._crowd if not (each._in_request() or each._transport.get_write_buffer_size()))
+            if oldest := next(idle, None):
+                oldest.drop()
 
-    def _drop(self) -> None:
-        if self in self.connections:
-            # At once, so that a burst of newcomers does not pick the same one again.
-            self.connections.discard(self)
-            self.transport.abort()
+
+def telling_connections(app: ASGIApp) -> ASGIApp:
+    """The app, which tells each `Connection` when a request on it begins and ends."""
+
+    async def told(scope: Scope, receive: Receive, send: Send) -> None:
+        if not (connection := scope.get("state", {}).get(_CONNECTION)):
+            return await app(scope, receive, send)
+        connection.requests_begun += 1
+        try:
+            return await app(scope, receive, send)
+        finally:
+            connection.requests_ended += 1
+
+    return told

@@ -1,6 +1,6 @@
 """What `POST /predict` takes and gives, and how a request becomes questions."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import islice
 from typing import Annotated, Any
 
@@ -52,6 +52,7 @@ class Prediction(BaseModel):
     flagged: bool | None = None
     cut: Annotated[bool | None, Field(description="Only if the text was too long, and lost its middle.")] = None
     unreadable: Annotated[bool | None, Field(description="Only if the backbone cannot read the text.")] = None
+    empty: Annotated[bool | None, Field(description="Only if there is no text, so the label means nothing.")] = None
 
 
 class PredictResponse(BaseModel):
@@ -104,9 +105,11 @@ def described(task: Task) -> dict[str, Any]:
     return {"name": task.name, "text_columns": task.fields, "labels": task.labels, **several}
 
 
-def response(places: Sequence[int], answers: Sequence[Sequence[Answer]]) -> dict[str, Any]:
-    pairs = zip(places, answers, strict=True)
-    return {"predictions": [{"index": index, **as_json(each)} for index, own in pairs for each in own]}
+def response(places: Sequence[int], answers: Sequence[Sequence[Answer]], empty: Container[int] = ()) -> dict[str, Any]:
+    """`places` has the row of each question that was answered, and `empty` the rows that have no text."""
+    pairs = ((index, each) for index, own in zip(places, answers, strict=True) for each in own)
+    marked = ({"index": index, **as_json(each), **({"empty": True} if index in empty else {})} for index, each in pairs)
+    return {"predictions": [*marked]}
 
 
 def request_schema() -> dict[str, Any]:

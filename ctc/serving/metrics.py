@@ -1,9 +1,11 @@
 """What the server has answered, for Prometheus. A shift in the labels' shares or in the flagged texts shows drift."""
 
 from collections.abc import Iterable
+from time import perf_counter
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
 from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ctc.model.answering import Answer
 from ctc.state import State
@@ -25,8 +27,20 @@ class Metrics:
             for label in (each.label,) if each.labels is None else each.labels:
                 self._labels.labels(each.task, label).inc()
 
-    def count_request(self, status: int, seconds: float) -> None:
-        self._seconds.labels(status).observe(seconds)
+    def timing(self, app: ASGIApp, path: str) -> ASGIApp:
+        """The app, with every request to `path` counted, even one that is turned away before its route."""
+
+        async def timed(scope: Scope, receive: Receive, send: Send) -> None:
+            started = perf_counter()
+
+            async def noting(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    self._seconds.labels(message["status"]).observe(perf_counter() - started)
+                await send(message)
+
+            await app(scope, receive, noting if scope.get("path") == path else send)
+
+        return timed
 
     def page(self, state: State) -> Response:
         """With a zero for whatever has not happened yet, or Prometheus would miss its first rise."""

@@ -1,21 +1,23 @@
 """Bind a socket, load the model, and serve it until told to stop."""
 
+import asyncio
 import os
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
 from ctc.model.model import Model
 from ctc.serving import limits
 from ctc.serving.api import build_app
-from ctc.serving.connections import Connection, ListeningSocket
-from ctc.serving.local import local_only
+from ctc.serving.connections import Connection, ListeningSocket, telling_connections
 from ctc.serving.served import stamp
 from ctc.state import task_names
 
@@ -45,21 +47,35 @@ def serve(
             notify(Notice(f"Whoever can reach {address} can use the model, and read its labels.", warning=True))
         loaded_at = stamp(folder)
         model = load(folder)
-        app = build_app(folder, model, loaded_at, token, notify)
+        app = build_app(folder, model, loaded_at, token, notify, local_name=host if local else None)
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         notify(Notice(f"Serving {', '.join(task_names(model.state)) or 'no tasks'} at {url} (documentation at /docs)."))
+        _Server(app).run([listening])
+
+
+class _Server(uvicorn.Server):
+    """uvicorn, with the limits of `Connection`, and an end that no client can put off."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._crowd: dict[Connection, None] = {}
         config = uvicorn.Config(
-            local_only(app, host) if local else app,
-            http=Connection,
+            telling_connections(app),
+            http=partial(Connection, self._crowd),  # type: ignore[arg-type]
             # uvloop would bypass the socket's own `accept`.
             loop="asyncio",
             ws="none",
             # Connections are dropped before this, so that their requests end without being cancelled.
             timeout_graceful_shutdown=limits.SHUTDOWN_SECONDS + 1,
-            log_level="warning",
+            # Its warnings are about clients: two for each request that offers an upgrade.
+            log_level="error",
             access_log=False,
         )
-        uvicorn.Server(config).run([listening])
+        super().__init__(config)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for connection in self._crowd:
+            asyncio.get_running_loop().call_later(limits.SHUTDOWN_SECONDS, connection.drop)
+        await super().shutdown(sockets)
 
 
 def _listen(host: str, port: int, *, local: bool) -> socket.socket:

@@ -73,7 +73,7 @@ def test_connections_that_wait_on_their_client_are_closed(model):
         unread = stack.enter_context(asking(port, "apple"))
         assert unread.recv(12) == b"HTTP/1.1 200"
         # One after another, these outlast the unread answer's time too.
-        for sent in (b"", b"GET /hea", b"GET /health HTTP/1.1\r\nHost: localhost\r\n", b"\r\n", b"", b""):
+        for sent in (b"", b"GET /hea", b"GET /health HTTP/1.1\r\nHost: localhost\r\n", b"G", b"", b""):
             assert stack.enter_context(connected(port, sent)).recv(1) == b""
         assert not any(each.raddr for each in psutil.Process(process.pid).net_connections())
 

@@ -96,6 +96,33 @@ def test_health_tasks_and_documentation(client):
     assert client.get("/docs").status_code == 200
 
 
+def test_health_answers_a_probe_that_asks_for_no_body(client):
+    assert client.head("/health", headers={"Authorization": ""}).status_code == 200
+
+
+def test_requests_without_the_token_are_counted(client):
+    before = samples(client)
+    for header in ("", "Bearer wrong"):
+        client.post("/predict", json={"text": "a"}, headers={"Authorization": header})
+    assert (Counter(samples(client)) - Counter(before))["ctc_request_seconds_count", "401"] == 2
+
+
+@pytest.mark.parametrize("upgrade", ["h2c", "websocket"])
+@pytest.mark.parametrize("chunked", [False, True])
+def test_an_offer_to_upgrade_is_declined_and_the_body_is_kept(client, upgrade, chunked):
+    """`curl --http2` and Java's HttpClient make the offer with every request."""
+    headers = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": upgrade, "HTTP2-Settings": "AAMAAABk"}
+    for text in TEXTS[:2]:
+        body = json.dumps({"text": text}).encode()
+        response = client.post("/predict", content=iter([body[:5], body[5:]]) if chunked else body, headers=headers)
+        assert response.json() == {"predictions": predictions(client, text=text)}
+
+
+def test_an_empty_text_is_marked_for_each_task_that_answers(client):
+    found = predictions(client, texts=["", "apple", " \n\u00a0"], task="all")
+    assert [each.get("empty") for each in found] == [True, True, None, None, True, True]
+
+
 def test_the_task_is_optional_and_can_be_set_for_each_row(client):
     found = predictions(client, texts=["apple", {"text": "cat", "task": "all"}, {"text": "saw"}], task="things")
     assert [(each["index"], each["task"]) for each in found] == [
