@@ -37,6 +37,7 @@ def test_a_method_that_maximises_its_loss_gets_no_credit(things, tmp_path, monke
     assert any("things: training did worse than its start" in getattr(event, "text", "") for event in events)
 
 
+@pytest.mark.slow
 def test_the_consoles_of_a_run_and_a_sweep_say_so(things, tmp_path, monkeypatch, capsys):
     install(monkeypatch, tmp_path / "site", ASCENT)
     settings = {**things, "method": "mine", "shots": 8, "epochs": 2, "head_rate": 0.01}

@@ -39,6 +39,7 @@ def started(events):
     return [event.task for event in events if isinstance(event, TaskStarted)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_sweep_makes_a_changed_plug_ins_runs_again_and_keeps_the_old(settings, tmp_path, monkeypatch, change):
     out, events = tmp_path / "out", []
@@ -55,6 +56,7 @@ def test_a_sweep_makes_a_changed_plug_ins_runs_again_and_keeps_the_old(settings,
     assert [len(row.variant.runs) for row in ctc.report(out)._findings[0].summaries] == [1, 1]
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_every_earlier_result_such_as_a_releases(settings, tmp_path):
     settings, out, kept = {**settings, "tasks": ["reviews"]}, tmp_path / "out", set()
     (name,) = ctc.sweep(settings, out).results
