@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import sys
+from collections import Counter
 from typing import Any, NoReturn
 
 import typer
@@ -13,6 +14,12 @@ from typer.core import TyperCommand, TyperGroup
 from ctc.errors import CtcError
 from ctc_cli import evaluate, inspect, learn, listing, manage, predict, report, review, run, serve, shipping, sweep
 from ctc_cli.terminal import plain, stderr
+
+_ONLY_ONE = {
+    **dict.fromkeys(("test", "validation"), "Join the files, and give it once."),
+    **dict.fromkeys(("labels", "tasks"), "Give it once, with commas between the names."),
+    **dict.fromkeys(("task", "sheet"), "Run the command once for each."),
+}
 
 
 class _PlainSwitches:
@@ -30,7 +37,13 @@ class _Group(_PlainSwitches, TyperGroup):
 
 
 class _Command(_PlainSwitches, TyperCommand):
-    pass
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a second file, task or list of labels. Otherwise the last would win, as a setting does."""
+        _, _, given = self.make_parser(ctx).parse_args(args=[*args])
+        for option, count in Counter(given).items():
+            if count > 1 and option.name in _ONLY_ONE and not option.multiple:
+                raise CtcError(f"{option.opts[0]} is given {count} times. {_ONLY_ONE[option.name]}")
+        return super().parse_args(ctx, args)
 
 
 def build_app() -> typer.Typer:

@@ -75,6 +75,8 @@ def show_evaluation(evaluation: "Evaluation") -> None:
     if evaluation.unseen_labels:
         unseen = ", ".join(evaluation.unseen_labels)
         console.print("", plain(f"The model has never seen these labels, so their rows count as wrong: {unseen}"))
+    if absent := [each.label for each in evaluation.classes if not each.rows]:
+        console.print("", plain(f"Predicted with no rows, and so counted as 0 in macro-F1: {', '.join(absent)}"))
     if evaluation.accuracy_interval:
         low, high = evaluation.accuracy_interval
         what = (

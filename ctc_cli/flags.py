@@ -65,7 +65,7 @@ ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The model's 
 ModelName = Annotated[
     str, typer.Argument(metavar="MODEL", help="The model's folder, or owner/name on the Hub.", show_default=False)
 ]
-LABELLED_FILE = "A table, a labelling tool's export or a folder for each class; - for stdin."
+LABELLED_FILE = "A table, a labelling tool's export, or a folder of classes or parts; - for stdin."
 LabelledFile = Annotated[str, typer.Argument(metavar="FILE", help=LABELLED_FILE, show_default=False)]
 TaskName = Annotated[str, typer.Argument(metavar="TASK", help="The task's name.", show_default=False)]
 Task = Annotated[str | None, option("The task. Not needed if the model has only one.", "TASK")]
@@ -80,7 +80,10 @@ _READING = "Reading the file (worked out if left out)"
 Texts = Annotated[
     list[str] | None, option("The text column, by name or number. Twice for a pair.", "COL", panel=_READING)
 ]
-Label = Annotated[str | None, option("The label column, by name or number.", "COL", panel=_READING)]
+Label = Annotated[
+    list[str] | None,
+    option("The label column, by name or number. Of several, learn makes a task each.", "COL", panel=_READING),
+]
 Header = Annotated[
     bool | None,
     typer.Option(
@@ -92,7 +95,9 @@ Quote = Annotated[str | None, option("One character, or 'none'. Default: \".", "
 Encoding = Annotated[
     str | None, option("Such as cp1252. Any but Unicode is otherwise guessed.", "NAME", panel=_READING)
 ]
-Sheet = Annotated[str | None, option("A workbook's sheet, or a JSON file's table.", "NAME", panel=_READING)]
+Sheet = Annotated[
+    str | None, option("A workbook's sheet, a JSON file's table or a data set's split.", "NAME", panel=_READING)
+]
 MultiLabel = Annotated[
     bool | None,
     typer.Option(

@@ -37,7 +37,7 @@ def learn(
     ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace a task of the same name.")] = False,
     update: Annotated[bool, typer.Option("--update", help="Add rows, labels or corrections to a task.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Update or replace even if that seems harmful.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Learn even what seems harmful or too easy.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and change nothing.")] = False,
     labels: Annotated[str | None, option("Learn these from their names. No file is needed.", "A,B,…")] = None,
     json: flags.Json = False,
@@ -94,9 +94,12 @@ def learn(
         print_json(report)
     else:
         show_report(report)
-    if report.verdict and report.verdict.harms and not force:
+        for other in report.others:
+            stdout().print()
+            show_report(other)
+    if report.harmful and not force:
         outcome = "This would be refused" if dry_run else "Refused, and nothing was changed"
-        message = f"{outcome}. {report.verdict} To learn it all the same, pass --force."
+        message = f"{outcome}. {next(iter(report.harmful.values()))} To learn it all the same, pass --force."
         stderr().print(plain(message), style="bold red", soft_wrap=True)
         raise typer.Exit(REFUSED)
 

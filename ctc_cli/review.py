@@ -72,7 +72,10 @@ def _write_json(suggestions: Sequence["Suggestion"], task: "Task") -> None:
 
 
 def _write_csv(suggestions: Sequence["Suggestion"], task: "Task") -> None:
-    """Under the columns that an update looks for. The label is the row's own, or blank, until a person changes it."""
+    """Under the columns that an update looks for, and then the input's others.
+
+    The label is the row's own, or blank, until a person changes it.
+    """
 
     def cell(labels: Sequence[str] | None) -> str:
         return "" if labels is None else json.dumps(labels, ensure_ascii=False) if task.multi_label else labels[0]
@@ -81,9 +84,14 @@ def _write_csv(suggestions: Sequence["Suggestion"], task: "Task") -> None:
     one_column = task.label_column and not task.label_column.isdecimal() and ", " not in task.label_column
     own = task.label_column if one_column else "label"
     columns = [*texts, unused(own, texts)]
+    # A label column that was waiting to be filled in is there already.
+    others = [n for n in suggestions[0].others if n not in columns or any(s.others[n].strip() for s in suggestions)]
+    for name in others:
+        columns.append(unused(name, columns))
     write_csv_row([*columns, *(unused(name, columns) for name in REVIEWED)])
     for each in suggestions:
-        write_csv_row([*each.texts, cell(each.given), cell(each.suggested), f"{each.doubt:.4f}", str(each.index)])
+        verdict = (cell(each.suggested), f"{each.doubt:.4f}", str(each.index))
+        write_csv_row([*each.texts, cell(each.given), *(each.others[name] for name in others), *verdict])
 
 
 def _show(suggestions: Sequence["Suggestion"], count: int) -> None:

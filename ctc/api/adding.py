@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from time import perf_counter
 
-from ctc.api.evaluate import Evaluation, judge_examples, score_on
+from ctc.api.evaluate import Evaluation, judge_examples, over_own_labels, score_on
 from ctc.api.opening import Opened
 from ctc.api.reports import LearnReport, Proposal, with_score
 from ctc.api.request import Request
@@ -126,4 +126,4 @@ def _held_out(added: Added, validation: Examples, notify: Listener) -> Evaluatio
     if not validation:
         return None
     index, logits = len(added.model.state.tasks) - 1, held_out_logits(added, validation, notify)
-    return judge_examples(added.model, index, validation, logits, notify)
+    return over_own_labels(judge_examples(added.model, index, validation, logits, notify))

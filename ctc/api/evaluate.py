@@ -49,7 +49,7 @@ class Confusion:
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """Scores are in percent. Macro-F1 is over the labels that occur or are predicted."""
+    """Scores are in percent. Macro-F1 is over the labels that occur or are predicted; in held-out rows, that occur."""
 
     # For a multi-label task, of rows whose labels are all right.
     accuracy: float
@@ -129,6 +129,12 @@ def judge(
     task, predicted = model.state.tasks[index].task, given_labels(model, index, logits)
     notice_one_label(task, [*map(frozenset, truth)], predicted, notify)
     return compare(task, rows, truth, named(task, predicted))
+
+
+def over_own_labels(evaluation: Evaluation) -> Evaluation:
+    """With macro-F1 over only the labels that have rows. Held-out rows may have few, and any other scores 0."""
+    own = [each.f1 for each in evaluation.classes if each.rows]
+    return replace(evaluation, macro_f1=fmean(own)) if own else evaluation
 
 
 def judge_examples(

@@ -47,8 +47,8 @@ def inspect(
     problems = (malformed(table), given_away(table.name, table.rows, table.label_sets))
     for problem in filter(None, problems):
         on_event(Notice(f"{problem} Until then, learn refuses it.", warning=True))
-    if table.multi_label and (problem := all_alike(table.name, table.label_sets)):
-        on_event(Notice(problem, warning=True))
+    if table.multi_label and (alike := all_alike(table.name, table.label_sets)):
+        on_event(Notice(alike, warning=True))
     backbone = backbone or DEFAULT_BACKBONE
     if tokenizer := find_tokenizer(backbone):
         notice_illegible(table.name, table.rows, backbone, tokenizer, on_event)

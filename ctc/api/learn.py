@@ -1,6 +1,6 @@
 """Grow a model, in a folder or in memory, one labelled table at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,7 @@ from ctc.api.adding import add_to, task_name
 from ctc.api.opening import Opened, opened, task_settings
 from ctc.api.replacing import replace_in
 from ctc.api.reports import LearnReport, Proposal, Refused, unapplied
-from ctc.api.request import Request
+from ctc.api.request import Request, for_each_column
 from ctc.api.update import update_in
 from ctc.core.overrides import merge
 from ctc.data.labels import listed_labels
@@ -24,6 +24,8 @@ from ctc.model.model import Model, open_model
 from ctc.model.plan import resolve
 from ctc.spec import Settings
 from ctc.state import State, task_names
+
+_Change = Callable[[Opened, Request], Proposal]
 
 
 class _Keywords(TypedDict, total=False):
@@ -74,7 +76,8 @@ def learn(
     A folder is changed in place, and made if need be. Given a `Model`, this returns another, and then the report.
     `name` defaults to the file's, or for an update to that of the only task. `labels` are learned from their names,
     with or without data. `settings` takes the keys of docs/settings.md. With `replace`, a task of that name gives way
-    to the new one, which keeps its settings.
+    to the new one, which keeps its settings. Several label columns in `reading` make a task each, called COLUMN or
+    NAME-COLUMN. The report is then the first one's, and has the rest as `others`.
 
     An update or a replacement that would harm the task raises `Refused`, unless `force`. With `dry_run` nothing is
     changed or refused, and the report says what would be.
@@ -87,28 +90,41 @@ def learn(
     if update and replace:
         raise CtcError("--update adds to a task and --replace starts it afresh. Give only one.")
     parts = Parts(data, validation, test)
-    request = Request(name, parts, listed, reading, template, settings or {}, on_event, perf_counter(), force)
-    name = None if update else task_name(request)
+    whole = Request(name, parts, listed, reading, template, settings or {}, on_event, perf_counter(), force)
+    requests = for_each_column(whole)
+    names = [None if update else task_name(request) for request in requests]
     where = model if isinstance(model, Model) else Path(model)
-    with opened(where, request.settings, on_event, writes=not dry_run) as target:
-        taken = name in task_names(target.state)
-        if taken and not replace:
+    with opened(where, whole.settings, on_event, writes=not dry_run) as target:
+        taken = task_names(target.state)
+        if not replace and (clash := next((each for each in names if each in taken), None)):
             raise CtcError(
-                f"{target.name} already has a task '{name}'. Pass --update to add to it, --replace, or another --name."
+                f"{target.name} already has a task '{clash}'. Pass --update to add to it, --replace, or another --name."
             )
-        proposal = (update_in if update else replace_in if taken else add_to)(target, request)
+        changes = [update_in if update else replace_in if each in taken else add_to for each in names]
+        proposal = _in_turn(target, requests, changes)
         if dry_run:
             return (model, unapplied(proposal.report)) if isinstance(model, Model) else unapplied(proposal.report)
         changed = _applied(proposal, target, on_event, force=force)
     return (changed, proposal.report) if isinstance(model, Model) else proposal.report
 
 
+def _in_turn(target: Opened, requests: Sequence[Request], changes: Sequence[_Change]) -> Proposal:
+    """The changes as one, each made on the model that the one before proposes, so that all are kept or none."""
+    proposals = [changes[0](target, requests[0])]
+    for change, request in zip(changes[1:], requests[1:], strict=True):
+        later = replace(target, state=proposals[-1].model.state)
+        proposals.append(change(later, replace(request, started=perf_counter())))
+    first, *others = (each.report for each in proposals)
+    notices = tuple(notice for each in proposals for notice in each.notices)
+    return Proposal(proposals[-1].model, replace(first, others=tuple(others)), notices)
+
+
 def _applied(proposal: Proposal, target: Opened, notify: Listener, *, force: bool) -> Model:
-    report = proposal.report
-    harms = report.verdict.harms if report.verdict else ()
-    if harms and not force:
-        raise Refused(unapplied(report))
+    harmful = proposal.report.harmful
+    if harmful and not force:
+        raise Refused(unapplied(proposal.report))
     changed = target.commit(proposal.model)
-    for notice in (*(Notice(f"{report.task}: learned by force. {harm}", True) for harm in harms), *proposal.notices):
+    forced = (Notice(f"{task}: learned by force. {harm}", True) for task, own in harmful.items() for harm in own.harms)
+    for notice in (*forced, *proposal.notices):
         notify(notice)
     return changed

@@ -8,13 +8,12 @@ from itertools import chain, islice
 from os import PathLike
 
 from ctc.core.escaping import printable, shorten
-from ctc.data.tables.choosing import even_sample, named_texts
+from ctc.data.tables.choosing import even_sample, named_texts, other_columns
 from ctc.data.tables.columns import choose_text, find_column, profile, repeats, require_column
 from ctc.data.tables.known import holders, known_labels
 from ctc.data.tables.labels import label_key
 from ctc.data.tables.opening import Source, open_table, require_file
-from ctc.data.tables.table import AS_FOUND, SAMPLE_ROWS, Line, Reading, Table, filled
-from ctc.data.tables.written import added_columns
+from ctc.data.tables.table import AS_FOUND, SAMPLE_ROWS, Line, Reading, Table, filled, held_lines
 from ctc.data.task import Row
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, warn
@@ -65,12 +64,31 @@ def predict(
     `task` does so unasked. Otherwise ctc picks each row's task, and where it cannot tell that from others, each of
     them answers: match predictions to rows by their `index`. A string is a path: put texts in a list.
     `flag_below` marks texts that are out of scope. It is about the share of a task's own texts that it marks too.
+
+    The first rows are read and answered by the call itself, so a wrong model, task or column raises `CtcError` here.
     """
     if flag_below is not None and not 0 <= flag_below <= 1:
         raise CtcError(f"flag_below is a share, from 0 to 1, and not {flag_below}. Try 0.05.")
     if isinstance(data, str):
         require_file(data, "To label a text itself, put it in a list.")
-    model = as_model(model, on_event)
+    predictions = _predictions(as_model(model, on_event), data, task, task_column, flag_below, reading, on_event)
+    return _resumed([*islice(predictions, 1)], predictions)
+
+
+def _resumed(first: Sequence[Prediction], rest: Iterator[Prediction]) -> Iterator[Prediction]:
+    yield from first
+    yield from rest
+
+
+def _predictions(
+    model: Model,
+    data: Source,
+    task: str | Sequence[str] | None,
+    task_column: str | None,
+    flag_below: float | None,
+    reading: Reading,
+    on_event: Listener,
+) -> Iterator[Prediction]:
     usual = find_tasks(model.state, task)
     known = model.state.tasks if None in usual else [model.state.tasks[index] for index in usual if index is not None]
     expected = [task_column or "task", *(field for each in known for field in each.task.fields)]
@@ -110,14 +128,18 @@ def _twins_notice(names: Sequence[str]) -> str:
     return f"ctc cannot tell the texts of {tasks} apart, so each of them answers. For one answer a row, pass --task."
 
 
-def read_texts(model: Model, task: int, data: Source, reading: Reading, notify: Listener) -> list[tuple[int, Row]]:
-    """Each row's index and its texts for the task, as `predict` finds them."""
+def read_texts(
+    model: Model, task: int, data: Source, reading: Reading, notify: Listener
+) -> list[tuple[Row, dict[str, str]]]:
+    """Each row's texts for the task, as `predict` finds them, and its cells in the user's other columns."""
     known = model.state.tasks[task].task
     labels = known_labels(known)
     with open_table(data, reading, notify, expected=known.fields, labels=labels, labelled=False) as table:
-        lines = [line for line in table.lines if line.cells]
+        lines = held_lines(table)
     columns = _text_columns(model, table, lines[:SAMPLE_ROWS], reading, None, notify, task) if lines else []
-    return [(index, _question(table, line, task, columns, notify)[0].texts) for index, line in enumerate(lines)]
+    others = [table.columns[index] for index in other_columns(table, columns)]
+    questions = (_question(table, line, task, columns, notify) for line in lines)
+    return [(question.texts, {name: row[name] for name in others}) for question, row in questions]
 
 
 def _chunks(lines: Iterator[Line], rows: int) -> Iterator[list[Line]]:
@@ -189,7 +211,7 @@ def _text_columns(
 
 def _only_text(table: Table, sample: Sequence[Line], skip: int | None, labels: Sequence[str]) -> int:
     """The text column, which is neither `skip`, nor one that ctc added, nor one of labels, however long those are."""
-    others = sorted({*range(len(table.columns))} - {skip, *added_columns(table.columns)})
+    others = other_columns(table, [] if skip is None else [skip])
     if len(others) == 1:
         return others[0]
     columns = [column for column in profile(table, sample) if column.index in others]

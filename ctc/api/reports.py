@@ -106,6 +106,13 @@ class LearnReport:
     test_before: Evaluation | None = None
     # False after a dry run or a refusal.
     applied: bool = True
+    # Where several label columns made several tasks, those of the second and later ones.
+    others: tuple["LearnReport", ...] = ()
+
+    @property
+    def harmful(self) -> Mapping[str, Verdict]:
+        """The verdicts that are reasons to refuse, by task."""
+        return {each.task: each.verdict for each in (self, *self.others) if each.verdict and each.verdict.harms}
 
     @property
     def summary(self) -> str:
@@ -123,7 +130,7 @@ class LearnReport:
     def __repr__(self) -> str:
         named = (("Held out", self.held_out), ("Test before", self.test_before), ("Test", self.test))
         scores = (f"{name}: {each}" for name, each in named if each)
-        return "\n".join(map(printable, [*_opening(self.verdict), self.summary, *scores]))
+        return "\n".join([*map(printable, [*_opening(self.verdict), self.summary, *scores]), *map(repr, self.others)])
 
 
 class Refused(CtcError):
@@ -134,8 +141,10 @@ class Refused(CtcError):
         self.report = report
 
     def __str__(self) -> str:
-        advice = f"'{self.report.task}' is unchanged. To learn this all the same, pass force=True or --force."
-        return "\n".join(map(printable, [*_opening(self.report.verdict), advice]))
+        harmful = self.report.harmful
+        unchanged = " ".join(f"'{each.task}' is unchanged." for each in (self.report, *self.report.others))
+        advice = f"{unchanged} To learn this all the same, pass force=True or --force."
+        return "\n".join(map(printable, [*(line for each in harmful.values() for line in _opening(each)), advice]))
 
 
 @dataclass(frozen=True)
@@ -149,7 +158,7 @@ class Proposal:
 
 
 def unapplied(report: LearnReport) -> LearnReport:
-    return replace(report, applied=False)
+    return replace(report, applied=False, others=tuple(map(unapplied, report.others)))
 
 
 def _opening(verdict: Verdict | None) -> list[str]:

@@ -1,11 +1,13 @@
 """One call of `learn`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ctc.data.sources import Parts
-from ctc.data.tables.table import Reading
+from ctc.data.tables.opening import rereadable
+from ctc.data.tables.table import Reading, label_columns
+from ctc.errors import CtcError
 from ctc.events import Listener
 
 
@@ -20,3 +22,22 @@ class Request:
     notify: Listener
     started: float
     force: bool
+
+
+def for_each_column(request: Request) -> list[Request]:
+    """The request or, if it names several label columns, one for each, under that column's name."""
+    columns, parts = label_columns(request.reading), request.parts
+    if len(columns) < 2:
+        return [request]
+    if request.labels or parts.train is None:
+        raise CtcError("Several --label columns make several tasks, and --labels is for one. Learn them in turn.")
+    sources = [None if each is None else rereadable(each) for each in (parts.train, parts.validation, parts.test)]
+    return [
+        replace(
+            request,
+            name=column if request.name is None else f"{request.name}-{column}",
+            parts=Parts(*(again() if again else None for again in sources)),
+            reading=replace(request.reading, label=column),
+        )
+        for column in columns
+    ]

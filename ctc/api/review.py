@@ -1,10 +1,8 @@
 """Which rows deserve a person's time: labels that look wrong, or texts that are worth labelling next."""
 
-import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from os import PathLike
 
 import torch
@@ -19,10 +17,10 @@ from ctc.data.tables.choosing import by_order, even_sample
 from ctc.data.tables.columns import find_column, profile
 from ctc.data.tables.known import holders, known_labels, label_keys
 from ctc.data.tables.labels import label_key
-from ctc.data.tables.opening import Source, open_table
-from ctc.data.tables.table import AS_FOUND, Reading, filled
+from ctc.data.tables.opening import Source, open_table, rereadable
+from ctc.data.tables.table import AS_FOUND, Reading, filled, held_lines
 from ctc.data.tables.written import added_columns
-from ctc.data.task import Row, Task
+from ctc.data.task import Task
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice, ignore, warn
 from ctc.heads.targets import members_of, target_of
@@ -42,6 +40,8 @@ class Suggestion:
     suggested: tuple[str, ...]
     # From 0 to 1: how unlikely the given labels are, or with none how unsure ctc is.
     doubt: float
+    # The row's cells in the columns that hold neither text nor labels, such as its id.
+    others: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def __repr__(self) -> str:
         change = "" if self.given is None else f"{', '.join(self.given) or 'no label'} -> "
@@ -65,25 +65,18 @@ def review(
     model = as_model(model, on_event)
     index = find_task(model.state, task)
     known = model.state.tasks[index].task
-    again = _rereadable(data)
+    again = rereadable(data)
     labelled = _has_labels(again(), known, reading) or _is_annotated(again(), reading)
     return (_doubtful if labelled else _worth_labelling)(model, index, again(), reading, on_event)
 
 
-def _rereadable(data: Source) -> Callable[[], Source]:
-    if isinstance(data, io.IOBase):
-        return partial(io.BytesIO, data.read())
-    whole = [*data] if isinstance(data, Iterator) else data
-    return lambda: whole
-
-
 def _has_labels(data: Source, task: Task, reading: Reading) -> bool:
     """Whether the user names a label column, gives pairs, or gives a table with the task's labels or their column."""
-    if reading.label is not None:
+    if reading.label:
         return True
     expected, keys = (*task.fields, task.label_column), label_keys(task)
     with open_table(data, reading, ignore, expected=expected, labels=known_labels(task), labelled=False) as table:
-        lines = even_sample(table, [*table.lines])
+        lines = even_sample(table, held_lines(table))
     taken = {*added_columns(table.columns), *(find_column(table, f) for f in task.fields if not f.isdecimal())}
     columns = [column for column in profile(table, lines) if column.index not in taken]
     if len(table.columns) <= len(task.fields):
@@ -115,23 +108,27 @@ def _doubtful(model: Model, index: int, data: Source, reading: Reading, notify: 
     suggested, given = _labels(task, target.decide(probabilities, thresholds)), _labels(task, members)
     doubts = (-torch.expm1(-losses)).tolist()
     order = losses.argsort(descending=True, stable=True).tolist()
-    return [Suggestion(table.places[row], table.rows[row], given[row], suggested[row], doubts[row]) for row in order]
+    others = [dict(zip(table.other_columns, cells, strict=True)) for cells in table.other_cells]
+    return [Suggestion(table.places[i], table.rows[i], given[i], suggested[i], doubts[i], others[i]) for i in order]
 
 
 def _worth_labelling(model: Model, index: int, data: Source, reading: Reading, notify: Listener) -> list[Suggestion]:
     task, scorer = model.state.tasks[index].task, model.scorer(index)
-    rows: Sequence[tuple[int, Row]] = [
-        each for each in read_texts(model, index, data, reading, notify) if filled(each[1])
-    ]
+    every = enumerate(read_texts(model, index, data, reading, notify))
+    rows = [(place, texts, others) for place, (texts, others) in every if filled(texts)]
     if not rows:
         raise CtcError("There is no text to review. Give a table, or a file with one text a line.")
     notify(Notice("These rows have no labels, so those most worth labelling come first. If they have, pass --label."))
-    logits, features = logits_and_features(model, index, [texts for _, texts in rows], notify)
+    logits, features = logits_and_features(model, index, [texts for _, texts, _ in rows], notify)
     target = target_of(task)
     chosen = target.decide(target.probabilities(logits), scorer.thresholds if scorer else torch.zeros(0))
     doubts, suggested = -torch.expm1(-target.loss(logits, chosen.float())), _labels(task, chosen)
     order = doubtful_and_varied(doubts, features).tolist()
-    return [Suggestion(rows[row][0], rows[row][1], None, suggested[row], float(doubts[row])) for row in order]
+    suggestions = [
+        Suggestion(place, texts, None, labels, doubt, others)
+        for (place, texts, others), labels, doubt in zip(rows, suggested, doubts.tolist(), strict=True)
+    ]
+    return [suggestions[row] for row in order]
 
 
 def _labels(task: Task, members: Bool[Tensor, "rows classes"]) -> list[tuple[str, ...]]:

@@ -10,7 +10,7 @@ from time import perf_counter
 from torch import Tensor
 
 from ctc.api.adding import check_legibility, chooses_pieces
-from ctc.api.evaluate import Evaluation, judge_examples
+from ctc.api.evaluate import Evaluation, judge_examples, over_own_labels
 from ctc.api.opening import Opened
 from ctc.api.reports import Changes, LearnReport, Proposal, Rival, with_score
 from ctc.api.request import Request
@@ -127,7 +127,9 @@ def _notice_misspelt(old: Task, task: Task, notify: Listener) -> None:
 def _held_out(update: Update, index: int, examples: Examples, notify: Listener) -> Evaluation | None:
     scored = update.absorbed.scored
     own = select(examples, update.news.texts.first[scored].tolist())
-    return judge_examples(update.model, index, own, update.absorbed.unseen[-1, scored], notify) if own else None
+    if not own:
+        return None
+    return over_own_labels(judge_examples(update.model, index, own, update.absorbed.unseen[-1, scored], notify))
 
 
 def _changes(

@@ -88,6 +88,7 @@ def with_present_labels(table: LabelledTable, task: Task, notify: Listener) -> L
         raise CtcError(f"Every row of {table.name} has a label that '{task.name}' has dropped. {undo}")
     gone = (Skipped(line, "a dropped label") for line, stays in zip(table.lines, kept, strict=True) if not stays)
     columns = {"lines": table.lines, "places": table.places, "rows": table.rows, "label_sets": sets}
+    columns["other_cells"] = table.other_cells
     left: dict[str, Any] = {name: tuple(compress(column, kept)) for name, column in columns.items()}
     return replace(table, skipped=(*table.skipped, *gone), **left)
 

@@ -12,6 +12,7 @@ from ctc.data.catalogue import BENCHMARKS, DEMO, LONG_ORDERS, ORDERS
 from ctc.data.loading import load_splits
 from ctc.data.sources import default_name, find_parts, user_splits
 from ctc.data.splits import Sizes, increments
+from ctc.data.tables.folders import TABLE_SUFFIXES
 from ctc.data.tables.table import Reading
 from ctc.data.task import Splits
 from ctc.errors import CtcError, unknown
@@ -22,7 +23,7 @@ PAPER_TRAIN_SIZE = 115_000
 # The middle one of the long benchmark's three sizes.
 LONG_SHOTS = 200
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
-_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx", ".yml", ".yaml", ".gz")
+_FILE_SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".yml", ".yaml")
 _READING_FLAG = re.compile(r"--(?:no-)?(text|label|header|delimiter|quote|encoding|sheet|multi-label|name)\b")
 
 

@@ -78,3 +78,14 @@ def test_results_print_as_a_few_plain_lines(things, quick):
         assert expected in repr(result)
         assert len(repr(result)) < 400
         assert "\x1b" not in repr(result)
+
+
+def test_predict_raises_when_it_is_called_and_not_when_it_is_read(model, tmp_path):
+    for where, how in ((tmp_path / "none", {}), (model, {"task": "none"}), (model, {"reading": ctc.Reading(text="x")})):
+        with pytest.raises(ctc.CtcError):
+            ctc.predict(where, ["a plum"], **how)
+
+
+def test_spare_cells_are_joined_as_they_were_parted(model, tmp_path):
+    (tmp_path / "a.csv").write_text("id;text\n1;a plum\n2;a saw;a nail\n3;a pear\n")
+    assert [each.texts for each in ctc.predict(model, tmp_path / "a.csv", task="things")][1] == ("a saw;a nail",)

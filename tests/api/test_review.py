@@ -104,3 +104,15 @@ def test_eval_gives_examples_an_interval_and_a_picture(noisy, tmp_path, capsys):
     assert ("95% interval" in printed, rows[-1][0] in printed) == (True, True)
     assert (tmp_path / "matrix.png").read_bytes().startswith(b"\x89PNG")
     assert "End its name in" in invoke(capsys, "eval", model, file, "--plot", tmp_path / "matrix").err
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_its_csv_keeps_each_rows_other_columns(noisy, tmp_path, capsys, labelled):
+    ctc.save(noisy, model := tmp_path / "model")
+    rows = [(f"T-{n}", text, label * labelled, f"=desk {n % 2}") for n, (text, label) in enumerate([("", ""), *NOISY])]
+    file = write_csv(tmp_path / "rows.csv", rows, ("ticket", "text", "label", "index"))
+    header, *written = csv.reader(io.StringIO(invoke(capsys, "review", model, file, "--csv").out))
+    assert header == ["text", "label", "ticket", "index", "suggested", "doubt", "index_"]
+    assert len(written) == len(NOISY)
+    for text, label, ticket, desk, *_, place in written:
+        assert (ticket, text[1:], label, desk[1:]) == rows[int(place)]

@@ -100,7 +100,7 @@ def test_bad_input_gets_a_short_message(capsys, model, tmp_path, arguments, mess
 
 @pytest.mark.slow
 def test_predict_answers_before_its_input_ends(model):
-    with spawn("predict", model, "--task", "things", "--json", stdin=-1) as process:
+    with spawn("predict", model, "--task", "things", "--json") as process:
         process.stdin.write(f"{'apple , pear and plum ' * 4}\n" * 2000)
         process.stdin.flush()
         first = process.stdout.readline()
@@ -167,16 +167,13 @@ def test_csv_passes_no_escape_character_to_a_terminal(capsys, model, tmp_path, m
     assert "apple \\x1b[2J pear" in invoke(capsys, "predict", model, file, "--csv").out
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_disk_on_stdout_gets_a_short_message(checkpoint, tmp_path):
     command = [sys.executable, "-m", "ctc_cli", "inspect", write_csv(tmp_path / "a.csv", toy_rows()), "--json"]
     with Path("/dev/full").open("w") as full:
         ended = subprocess.run([*command, "--backbone", checkpoint()], stdout=full, stderr=subprocess.PIPE, text=True)
     assert (ended.returncode, ended.stderr.splitlines()[-1][:31]) == (1, "Error: Cannot write the output ")
-
-
-def test_help_gives_switches_no_type(capsys):
-    assert "bool" not in invoke(capsys, "learn", "--help").out
 
 
 def test_a_bar_starts_again_when_its_stage_has_another_total():

@@ -15,7 +15,7 @@ from ctc.data.tables.columns import (
 )
 from ctc.data.tables.known import has_label, label_keys, own_label_column, predicted_column
 from ctc.data.tables.names import LABEL_NAMES, fold, words_of
-from ctc.data.tables.table import SAMPLE_ROWS, Line, Reading, Table, text_columns
+from ctc.data.tables.table import SAMPLE_ROWS, Line, Reading, Table, label_columns, text_columns
 from ctc.data.tables.written import added_columns
 from ctc.data.task import Task
 from ctc.errors import CtcError
@@ -35,7 +35,9 @@ def choose_columns(
     sample = even_sample(table, lines)
     columns, added = profile(table, sample), added_columns(table.columns)
     texts = named_texts(table, reading, like.fields if like else ())
-    labels = [] if reading.label is None else [require_column(table, reading.label, "--label")]
+    labels = [require_column(table, name, "--label") for name in label_columns(reading)]
+    if len(labels) > 1:
+        raise CtcError("Only learn takes several label columns, and makes a task of each. Give --label once.")
     if len({*texts, *labels}) < len(texts + labels):
         raise CtcError(f"One column of {table.name} is chosen twice. Give --text and --label different columns.")
     if like and not labels:
@@ -59,6 +61,11 @@ def choose_columns(
     return texts, labels or choose_labels(table, [column for column in columns if column.index not in texts])
 
 
+def other_columns(table: Table, taken: Sequence[int]) -> list[int]:
+    """Those that are neither taken nor ctc's own additions."""
+    return sorted({*range(len(table.columns))} - {*taken, *added_columns(table.columns)})
+
+
 def even_sample(table: Table, lines: Sequence[Line]) -> list[Line]:
     """Rows from all over the table, each with a cell for every column."""
     return [line for line in lines[:: len(lines) // (5 * SAMPLE_ROWS) + 1] if len(line.cells) == len(table.columns)]
@@ -67,7 +74,7 @@ def even_sample(table: Table, lines: Sequence[Line]) -> list[Line]:
 def by_order(table: Table, reading: Reading, like: Task | None) -> bool:
     """Whether the rows are Python's pairs of a text and a label, or tuples of a pair task's texts and a label."""
     width = len(like.fields) + 1 if like else 2
-    return table.tuples and len(table.columns) == width and not reading.text and reading.label is None
+    return table.tuples and len(table.columns) == width and not reading.text and not reading.label
 
 
 def named_texts(table: Table, reading: Reading, fields: Sequence[str]) -> list[int]:

@@ -49,7 +49,8 @@ def by_role(name: str, splits: Mapping[str, Any], label: str | None, notify: Lis
     if "train" not in chosen:
         return {}
     column = _label_column(splits[chosen["train"]], label)
-    if column is None or not _marks_unlabelled(splits[chosen["train"]][column]):
+    hiding = any(-1 in splits[split][column] for split in hidden if column in splits[split].column_names)
+    if column is None or not (hiding or _marks_unlabelled(splits[chosen["train"]][column])):
         return {role: splits[split] for role, split in chosen.items()}
     return {role: _labelled(f"{name}, {split}", splits[split], column, notify) for role, split in chosen.items()}
 

@@ -34,7 +34,8 @@ def from_tool(record: Any) -> Any:
             # Early doccano. A span keeps its offsets, by which it is refused later.
             return Record({"text": text}, {"label": [e if "start_offset" in e else e["label"] for e in done]})
         case {"fields": {**fields}, "responses": {**responses}}:
-            return _argilla(fields, {**dict.fromkeys(record.get("suggestions") or ()), **responses})
+            asked = [*(record.get("suggestions") or ()), *responses]
+            return _argilla(fields, {question: responses.get(question) for question in asked})
         case {} if any(isinstance(key, str) and key.endswith(_ARGILLA_SIGNS) for key in record):
             return _flat_argilla(record)
         case {"annotator": _} | {"annotation_id": _}:

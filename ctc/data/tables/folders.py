@@ -19,7 +19,19 @@ from ctc.events import Event, Listener
 Kind = Literal["saved data set", "data set repository", "parts", "Dialogflow", "texts"]
 
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".md", ".eml")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".gz", ".xlsx", ".xls", ".ods", *arrow.SUFFIXES)
+TABLE_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".gz",
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".arff",
+    *arrow.SUFFIXES,
+)
 _ABOUT = ("readme", "license", "licence", "_success")
 _MOST_WARNINGS = 3
 
@@ -41,7 +53,7 @@ def kind_of(folder: Path, files: Sequence[Path]) -> Kind:
         return "saved data set"
     if Path("agent.json") in files and (folder / "intents").is_dir():
         return "Dialogflow"
-    tables = [path for path in files if path.suffix.lower() in _TABLE_SUFFIXES]
+    tables = [path for path in files if path.suffix.lower() in TABLE_SUFFIXES]
     if len(tables) <= sum(map(_is_text, _without_about(files))):
         return "texts"
     if Path("README.md") in files and (folder / "README.md").read_bytes().startswith(b"---"):
@@ -137,7 +149,7 @@ def _without_about(files: Sequence[Path]) -> list[Path]:
 
 
 def _no_texts(folder: Path, files: Sequence[Path]) -> CtcError:
-    tables = [path for path in files if path.suffix.lower() in _TABLE_SUFFIXES]
+    tables = [path for path in files if path.suffix.lower() in TABLE_SUFFIXES]
     if len(files) == 1 or (tables and all(len(path.parts) == 1 for path in files)):
         return _name_one_table(folder, tables or files)
     example = shell_word(str(folder / tables[0])) if tables else ""

@@ -8,24 +8,18 @@ from itertools import compress, islice
 
 from ctc.core import units
 from ctc.core.escaping import shorten
-from ctc.data.tables.choosing import by_order, choose_columns
-from ctc.data.tables.columns import YES
-from ctc.data.tables.indicators import bits_of, unanswered, vector_labels
-from ctc.data.tables.known import known_in, predicted_column
+from ctc.data.tables.choosing import by_order, choose_columns, other_columns
+from ctc.data.tables.indicators import unanswered
+from ctc.data.tables.known import predicted_column
 from ctc.data.tables.labels import (
     ERRORS,
-    SEPARATORS,
     commonest_spellings,
-    in_order,
-    is_nested,
-    is_spans,
     label_key,
-    label_sets,
-    listed,
 )
 from ctc.data.tables.names import LABEL_NAMES, fold
 from ctc.data.tables.opening import Source, open_table
 from ctc.data.tables.plausible import not_classes, swapped
+from ctc.data.tables.rows import is_multi_label, of_task, row_labels, says_none, without_labels
 from ctc.data.tables.spelling import rare_spellings
 from ctc.data.tables.table import Line, Reading, Table, filled, held_lines
 from ctc.data.tables.workbooks import uncalculated
@@ -58,6 +52,9 @@ class LabelledTable:
     skipped: tuple[Skipped, ...]
     # Whether a row has several labels, or the user or the task says that it may.
     multi_label: bool
+    # The user's columns that hold neither, such as an id, and each row's cells in them.
+    other_columns: tuple[str, ...]
+    other_cells: tuple[tuple[str, ...], ...]
 
     @property
     def label_column(self) -> str:
@@ -115,21 +112,22 @@ def survey_labelled(
     texts, columns = _chosen(table, lines, reading, like)
     predicted = columns == predicted_column(table)
     if predicted and like:
-        lines = _of_task(lines, columns[0], like.name)
+        lines = of_task(lines, columns[0], like.name)
     several = (like.multi_label or reading.multi_label) if like else reading.multi_label
     if len(columns) > 1:
-        lines = _without_labels(lines, unanswered(table, lines, columns), columns, "a label's column left open")
-    sets = _label_sets(table, lines, columns, several, like)
-    none = [not labels and _says_none(line, columns, predicted) for line, labels in zip(lines, sets, strict=True)]
-    several = _is_multi_label({*sets}, several, some_have_none=any(none) and not like)
+        lines = without_labels(lines, unanswered(table, lines, columns), columns, "a label's column left open")
+    sets = row_labels(table, lines, columns, several, like)
+    none = [not labels and says_none(line, columns, predicted) for line, labels in zip(lines, sets, strict=True)]
+    several = is_multi_label({*sets}, several, some_have_none=any(none) and not like)
     flaws = [
-        _flaw(table, line, texts, columns, bool(labels) or (several and says_none))
-        for line, labels, says_none in zip(lines, sets, none, strict=True)
+        _flaw(table, line, texts, columns, bool(labels) or (several and empty))
+        for line, labels, empty in zip(lines, sets, none, strict=True)
     ]
     kept = [not flaw for flaw in flaws]
     usable, sets = [*compress(lines, kept)], [*compress(sets, kept)]
     spelled = commonest_spellings(label for labels in sets for label in labels)
     respelled = {labels: tuple(dict.fromkeys(spelled[label] for label in labels)) for labels in {*sets}}
+    others = other_columns(table, [*texts, *columns])
     found = LabelledTable(
         table.name,
         tuple(table.columns[index] for index in texts),
@@ -140,14 +138,15 @@ def survey_labelled(
         tuple(respelled[labels] for labels in sets),
         tuple(Skipped(line.number, flaw) for line, flaw in zip(lines, flaws, strict=True) if flaw),
         several,
+        tuple(table.columns[index] for index in others),
+        tuple(tuple(line.cells[index] for index in others) for line in usable),
     )
     if like and table.guessed_encoding:
         _require_sure_letters(found, known, table.guessed_encoding)
     _describe(found, table.notes, notify)
-    own_column = bool(like and like.label_column == found.label_column and not like.label_column.isdecimal())
-    _require_classes(
-        found, like, believed=bool(reading.label) or own_column or by_order(table, reading, like) or predicted
-    )
+    own_column = like and like.label_column == found.label_column and not like.label_column.isdecimal()
+    believed = reading.label or own_column or predicted or by_order(table, reading, like)
+    _require_classes(found, like, believed=bool(believed))
     if any(none) and not (several or like):
         advice = "To learn them as texts that have none, pass --multi-label."
         notify(Notice(f"{found.name}: {units.rows(sum(none))} with an empty list or only zeros are left out. {advice}"))
@@ -168,20 +167,11 @@ def _chosen(table: Table, lines: Sequence[Line], reading: Reading, like: Task | 
         return choose_columns(table, lines, reading, like)
     with suppress(CtcError):
         texts, columns = choose_columns(table, lines, reading, like)
-        sure = reading.label or fold(table.columns[columns[0]]) in {
-            *LABEL_NAMES,
-            fold(like.label_column if like else ""),
-        }
+        usual = {*LABEL_NAMES, fold(like.label_column)} if like else LABEL_NAMES
+        sure = reading.label or fold(table.columns[columns[0]]) in usual
         if sure and table.uncalculated.keys().isdisjoint([*texts, *columns]):
             return texts, columns
     raise CtcError(f"{uncalculated(table.name, table.uncalculated)} If they do not matter, pass --text and --label.")
-
-
-def _is_multi_label(sets: Collection[tuple[str, ...]], told: bool | None, *, some_have_none: bool) -> bool:
-    """Whether the user says so, a row has several labels, or there is only one, which some rows say that they lack."""
-    keys = [{*map(label_key, labels)} for labels in sets]
-    lone = some_have_none and told is None and len(set().union(*keys)) == 1
-    return bool(told) or lone or any(len(each) > 1 for each in keys)
 
 
 def _require_sure_letters(table: LabelledTable, known: Collection[str], encoding: str) -> None:
@@ -204,62 +194,6 @@ def _several_for_one(table: LabelledTable, task: Task) -> CtcError:
     )
 
 
-def _of_task(lines: Sequence[Line], column: int, name: str) -> list[Line]:
-    """Predictions, without other tasks' labels if some are this task's. The task's column comes just before."""
-    if not any(line.cells[column - 1] == name for line in lines):
-        return [*lines]
-    others = {line.number for line in lines if line.cells[column - 1] != name}
-    return _without_labels(lines, others, [column], "another task's prediction")
-
-
-def _without_labels(lines: Sequence[Line], numbers: Collection[int], columns: Sequence[int], why: str) -> list[Line]:
-    """The lines, in which those of these numbers have blanks for labels."""
-    return [
-        Line(line.number, ["" if place in columns else cell for place, cell in enumerate(line.cells)], why)
-        if line.number in numbers
-        else line
-        for line in lines
-    ]
-
-
-def _label_sets(
-    table: Table, lines: Sequence[Line], columns: Sequence[int], several: bool | None, like: Task | None
-) -> list[tuple[str, ...]]:
-    if len(columns) > 1:
-        sets = [tuple(table.columns[i] for i in columns if label_key(line.cells[i]) in YES) for line in lines]
-    else:
-        meant = vector_labels(table, lines, columns[0], like) or _cell_labels(table, lines, columns[0], several, like)
-        sets = [meant.get(line.cells[columns[0]].strip(), ()) for line in lines]
-    return [(", ".join(in_order(each)),) if len(each) > 1 and several is False else each for each in sets]
-
-
-def _cell_labels(
-    table: Table, lines: Sequence[Line], column: int, several: bool | None, like: Task | None
-) -> dict[str, tuple[str, ...]]:
-    """The labels in each distinct cell."""
-    known = like.labels if like else ()
-    keys, numbers = {*map(label_key, known)}, {line.cells[column].strip(): line.number for line in reversed(lines)}
-    own = {cell: known_in(cell, keys, several=bool(several)) if keys else None for cell in numbers}
-    for cell in sorted((cell for cell in numbers if own[cell] is None), key=numbers.__getitem__):
-        where = f"{table.name}, line {numbers[cell]}: '{table.columns[column]}'"
-        if is_spans(cell):
-            raise CtcError(
-                f"{where} labels spans within the text, as for named entities, and ctc labels whole texts. "
-                "Export a text classification project instead."
-            )
-        if is_nested(cell):
-            raise CtcError(
-                f"{where} holds objects or lists where labels should be: {shorten(cell, 80)}. "
-                'Give each row a plain list of its labels, such as ["a", "b"], or choose another column with --label.'
-            )
-    # A label that the task has is that label, whatever it looks like.
-    others = [cell for cell in numbers if own[cell] != (cell,)]
-    # The task's labels prove a separator by standing alone. One that has a separator in it joins nothing.
-    alone = [label for label in known if not (several and {*label} & {*SEPARATORS})]
-    guessed = dict(zip(others, label_sets(others + alone, several), strict=False))
-    return {cell: guessed[cell] if labels is None else labels for cell, labels in own.items()}
-
-
 def _flaw(table: Table, line: Line, texts: Sequence[int], columns: Sequence[int], labelled: bool) -> str | None:
     if len(line.cells) > len(table.columns):
         return f"more than {len(table.columns)} cells"
@@ -270,16 +204,6 @@ def _flaw(table: Table, line: Line, texts: Sequence[int], columns: Sequence[int]
     if all(line.cells[index].strip() == table.columns[index] for index in (*texts, *columns)):
         return "a repeat of the header"
     return None if labelled else line.excuse or "no label"
-
-
-def _says_none(line: Line, columns: Sequence[int], predicted: bool) -> bool:
-    """Whether a row with no label says so, by zeros or an empty list. Unless `predicted`, a blank is still waiting."""
-    cells = [line.cells[index].strip() for index in columns]
-    return not line.excuse and (predicted or (any(cells) if len(cells) > 1 else _is_empty_list(cells[0])))
-
-
-def _is_empty_list(cell: str) -> bool:
-    return listed(cell) == () or bits_of(cell) is not None
 
 
 def _lines(numbers: Sequence[object]) -> str:

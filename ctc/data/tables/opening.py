@@ -28,6 +28,7 @@ from ctc.data.tables.table import (
     Reading,
     Table,
     again_and_again,
+    label_columns,
     only_once,
     oversized,
     require_bytes,
@@ -84,7 +85,7 @@ def open_table(
     """
     is_file = isinstance(source, str | PathLike | io.BufferedIOBase)
     name = str(source) if isinstance(source, str | PathLike) else "the input" if is_file else "the data"
-    names = (*expected, *text_columns(reading), reading.label)
+    names = (*expected, *text_columns(reading), *label_columns(reading))
     needed = frozenset(fold(each) for each in names if each and not each.isdecimal())
     with ExitStack() as stack:
         known = needed.union(map(fold, (*TEXT_NAMES, *LABEL_NAMES)))
@@ -108,7 +109,7 @@ def open_table(
 
 def rereadable(source: Source) -> Callable[[], Source]:
     """A way to have the source as often as it is needed, even if it is a stream."""
-    if isinstance(source, io.IOBase):
+    if isinstance(source, io.BufferedIOBase):
         content = source.read(MAX_BYTES + 1)
         require_bytes("the input", len(content))
         return partial(io.BytesIO, content)

@@ -61,7 +61,8 @@ class Reading:
 
     # Columns, by name or by number from 1. Two text columns make a pair task.
     text: str | Sequence[str] = ()
-    label: str | None = None
+    # Of several label columns, `learn` makes a task each.
+    label: str | Sequence[str] | None = None
     header: bool | None = None
     # One character, "tab" or "none".
     delimiter: str | None = None
@@ -97,6 +98,10 @@ def only_once(stream: Iterator[Item]) -> Items[Item]:
 
 def text_columns(reading: Reading) -> tuple[str, ...]:
     return (reading.text,) if isinstance(reading.text, str) else tuple(reading.text)
+
+
+def label_columns(reading: Reading) -> tuple[str, ...]:
+    return (reading.label,) if isinstance(reading.label, str) else tuple(dict.fromkeys(reading.label or ()))
 
 
 def as_text(value: Any) -> str:

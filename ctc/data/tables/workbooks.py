@@ -55,14 +55,15 @@ def read_sheet(name: str, file: io.BufferedIOBase, title: str | None, pick: Pick
     sheets = {each.name: each.visible for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet}
     visible = (sheet for sheet, shown in sheets.items() if shown == SheetVisibleEnum.Visible)
     used = (sheet for sheet in visible if (any(cells(sheet)) if parts else book.get_sheet_by_name(sheet).height))
-    chosen, uncalculated, width = pick(sheets if title is not None else [*used] or [*sheets][:1]), {}, 0
+    chosen = pick(sheets if title is not None else [*used] or [*sheets][:1])
+    formulas, width = dict[int, str](), 0
     # calamine lays a sheet out as a full grid, so one stray cell far away must be refused before it does.
     for cell in cells(chosen):
         require_columns(name, cell.row, width := max(width, cell.column))
         require_cells(f"{name}, up to its cell {cell.address},", cell.row * width)
         if cell.uncalculated:
-            uncalculated.setdefault(cell.column - 1, cell.address)
-    return Sheet(chosen, _lines(name, book.get_sheet_by_name(chosen)), uncalculated)
+            formulas.setdefault(cell.column - 1, cell.address)
+    return Sheet(chosen, _lines(name, book.get_sheet_by_name(chosen)), formulas)
 
 
 def uncalculated(name: str, cells: Mapping[int, str]) -> str:

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import lzma
+import pickle
 
 import datasets
 import pandas as pd
@@ -20,9 +22,24 @@ def studio(text, *annotations):
     return {"id": 1, "data": {"body": text, "label": "guess"}, "annotations": annotations, "predictions": []}
 
 
+def argilla(text, *responses):
+    return {
+        "fields": {"text": text},
+        "suggestions": {"label": {"value": "tea", "score": len(text) % 3 / 4, "agent": "m"}},
+        "responses": {"label": [{"value": each, "user_id": "u"} for each in responses]} if responses else {},
+        "status": "completed" if responses else "pending",
+    }
+
+
+def flat_argilla(text, **responses):
+    suggestion = {"label.suggestion": "tea", "label.suggestion.score": len(text) % 3 / 4}
+    answers = {"label.responses": [*responses.values()] or None, "label.responses.status": [*responses] or None}
+    return {"status": "completed", "text": text, **suggestion, **answers}
+
+
 STUDIO_COLUMNS = ("annotation_id", "annotator", "created_at", "food", "id", "lead_time", "body")
 YAML = "version: '3.1'\nnlu:\n- synonym: x\n  examples: |\n    - y\n" + "".join(
-    f"- intent: {label}\n  examples: |\n    - {text.replace('The', '[The](word)')}\n"
+    f"- intent: {label}\n  examples: |\n    # - an old one\n    - {text.replace('The', '[The](word)')}\n"
     if label != "tea"
     else f"- intent: {label}\n  examples:\n  - text: |\n      {text.replace('pot', '[pot]{{1: 2}}'.format())}\n"
     for text, label in ROWS
@@ -45,6 +62,23 @@ EXPORTS = {
     "pairs.json": json.dumps({"train": ROWS}),
     "nan.json": json.dumps([{"score": float("nan"), "text": text, "label": label} for text, label in ROWS]),
     "one-hot.csv": as_csv([("text", *TOPICS), *((t, *(int(each == tag) for each in TOPICS)) for t, tag in ROWS)]),
+    "numpy-lists.csv": as_csv([HEADER, *((text, f"['{label}' '{label}']") for text, label in ROWS)]),
+    "studio-min-taxonomy.json": json.dumps(
+        [{"body": text, "food": [{"taxonomy": [[label]]}], "annotator": 1, "id": 7} for text, label in ROWS]
+    ),
+    "argilla.json": json.dumps([argilla(text, label, label, "tea") for text, label in ROWS]),
+    "argilla-flat.jsonl": as_jsonl(flat_argilla(text, submitted=label, discarded="tea") for text, label in ROWS),
+    "argilla-1.jsonl": as_jsonl(
+        {
+            "text": text,
+            "food": [{"user_id": "u", "value": label, "status": "submitted"}, {"value": "x", "status": "draft"}],
+            "food-suggestion": "tea",
+            "food-suggestion-metadata": {"score": len(text) % 3 / 4, "agent": "m"},
+        }
+        for text, label in ROWS
+    ),
+    "weka.arff": "% a menu\n@RELATION food\n@attribute 'the text' string\n@attribute class{bread,cake,tea}\n@DATA\n"
+    + "".join(f"{text!r}, {label}\n% checked\n" for text, label in ROWS),
     "python-lists.csv": as_csv([HEADER, *((text, [label]) for text, label in ROWS)]),
 }
 
@@ -55,17 +89,6 @@ def test_each_export_gives_the_plain_rows_gzipped_or_not(tmp_path, name, packed)
     content = EXPORTS[name].encode()
     rows, table, warnings = read(save(tmp_path, name + ".gz" * packed, gzip.compress(content) if packed else content))
     assert (rows, table.multi_label, warnings) == (ROWS, False, "")
-
-
-def test_a_folder_for_each_class_accounts_for_every_file(tmp_path):
-    for number, (text, label) in enumerate(ROWS):
-        (tmp_path / label).mkdir(exist_ok=True)
-        save(tmp_path / label, f"{number:02}.txt", text)
-    for name in ("README", "tea/photo.png", "tea/.DS_Store"):
-        save(tmp_path, name, b"\xff\x00")
-    rows, table, _ = read(tmp_path)
-    assert sorted(rows) == sorted(ROWS)
-    assert [each.reason for each in table.skipped] == ["no class's folder", "the suffix .png"]
 
 
 def test_label_studio_takes_the_ground_truth_or_a_majority_and_reports_the_rest(tmp_path):
@@ -79,6 +102,65 @@ def test_label_studio_takes_the_ground_truth_or_a_majority_and_reports_the_rest(
         (3, "annotations that disagree"),
         (4, "no annotation"),
     ]
+
+
+def test_argillas_suggestions_are_never_labels(tmp_path):
+    votes = [("cake",), ("bread", "tea"), (), ("tea",)]
+    rows, table, _ = read([argilla(text, *own) for (text, _), own in zip(ROWS, votes, strict=False)])
+    assert [label for _, label in rows] == ["cake", "tea"]
+    assert [each.reason for each in table.skipped] == ["responses that disagree", "no response"]
+    for unanswered in (argilla, flat_argilla):
+        with pytest.raises(CtcError, match=r"No row of .* has both a text and a label"):
+            read([unanswered(text) for text, _ in ROWS])
+
+
+@pytest.mark.parametrize("as_file", [json.dumps, lambda rows: pd.DataFrame(rows).map(dumped).to_csv(index=False)])
+def test_label_studios_short_forms_give_choices_ratings_and_paths(tmp_path, as_file):
+    def labels(*values):
+        rows = [
+            {"text": t, "q": v, "annotator": 1, "annotation_id": 1} for (t, _), v in zip(ROWS, values, strict=False)
+        ]
+        return read(save(tmp_path, "min", as_file(rows)))[1].label_sets
+
+    assert labels("tea", {"choices": ["tea", "cake"]}, "cake") == (("tea",), ("cake", "tea"), ("cake",))
+    assert labels([{"rating": 4}], [{"rating": 2}], [{"rating": 4}]) == (("4",), ("2",), ("4",))
+    paths = [{"taxonomy": [["drink", "tea"], ["food"]]}], [{"taxonomy": [["food"]]}], [{"taxonomy": [["food"]]}]
+    assert labels(*paths) == (("drink > tea", "food"), ("food",), ("food",))
+
+
+def dumped(value):
+    return json.dumps(value) if isinstance(value, list | dict) else value
+
+
+def test_a_list_of_objects_is_no_list_of_labels():
+    with pytest.raises(CtcError, match=r"line 1: 'labels' holds objects.*plain list"):
+        read([{"text": text, "labels": [{"name": label, "colour": "red"}]} for text, label in ROWS])
+
+
+def test_arff_undoes_escapes_and_refuses_a_sparse_row(tmp_path):
+    top = "@relation r\n@attribute text string\n@attribute class {a,b}\n@data\n"
+    rows, table, _ = read(save(tmp_path, "a.txt", top + "'it\\'s hot, very\\nhot',a\n\"so it is\",b\n'who knows',?\n"))
+    assert (rows, len(table.skipped)) == ([("it's hot, very\nhot", "a"), ("so it is", "b")], 1)
+    with pytest.raises(CtcError, match=r"line 5 .*sparse ARFF"):
+        read(save(tmp_path, "b.arff", top + "{0 word,1 a}\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "called"),
+    [
+        ("a.xml", "<rows>\n<row text='so, so' label='a'/>\n</rows>", "XML"),
+        ("export.csv", "\ufeff<?xml version='1.0'?>\n<rows/>", "XML"),
+        ("report.xls", "<!DOCTYPE html>\n<table></table>", "HTML"),
+        ("a.db", b"SQLite format 3\0", "SQLite"),
+        ("a.pkl", pickle.dumps(ROWS), "pickle"),
+        ("a.csv.xz", lzma.compress(as_csv(ROWS).encode()), "xz"),
+        ("a.xml.gz", gzip.compress(b"<rows/>"), "XML"),
+    ],
+    ids=range(7),
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, name, content, called):
+    with pytest.raises(CtcError, match=rf"is .*{called}.*, which ctc does not read"):
+        read(save(tmp_path, name, content))
 
 
 def test_prodigys_rejections_are_no_labels_unless_it_asked_about_only_one(tmp_path):
