@@ -105,11 +105,8 @@ def test_an_out_folder_that_holds_something_else_is_left_alone(capsys, checkpoin
 
 @pytest.mark.slow
 def test_ctrl_c_keeps_the_finished_tasks(checkpoint, tmp_path):
-    def hear_interrupts():
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
     arguments = ("run", "--backbone", checkpoint(), "--epochs", 20, "--out", tmp_path)
-    with spawn(*arguments, preexec_fn=hear_interrupts) as process:
+    with spawn(*arguments) as process:
         next(line for line in process.stderr if line.startswith("tickets: "))
         process.send_signal(signal.SIGINT)
         rest = process.stderr.read()
