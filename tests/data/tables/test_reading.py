@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import ctc
 from ctc import CtcError, Reading
 from ctc.data.tables.labelled import read_labelled
-from ctc.data.tables.plausible import MAX_CLASSES
 from ctc.data.tables.opening import open_table
+from ctc.data.tables.plausible import MAX_CLASSES
 from ctc.data.tables.table import MAX_CELL
 from ctc.events import ignore
 from tests.data.tables.files import as_csv
