@@ -6,6 +6,15 @@ from ctc.core.hub import any_failure
 from ctc.errors import CtcError
 
 
+def local_file(name: str, revision: str | None, file: str) -> Path | None:
+    """The file of a folder or of a Hub name, if this machine has it."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if Path(name).is_dir():
+        return find_file(name, revision, file)
+    return Path(cached) if isinstance(cached := try_to_load_from_cache(name, file, revision=revision), str) else None
+
+
 def find_file(name: str, revision: str | None, file: str) -> Path | None:
     """The file of a folder or of a Hub name, or None if there is none. The cache comes before the Hub.
 

@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -18,13 +18,12 @@ from ctc.backbones import ADAPTERS
 from ctc.backbones.adapter import Adapter, Config, Module
 from ctc.backbones.dense import load_dense
 from ctc.backbones.generic import GENERIC
+from ctc.backbones.refusals import incomplete, require_encoder, unloadable, unsuitable
 from ctc.backbones.sentence import Sentence
-from ctc.core.hub import failure_on_asking, hub_failure
 from ctc.core.quiet import quiet_transformers
-from ctc.errors import CtcError, first_line
+from ctc.errors import CtcError
 from ctc.spec import located
 
-_EXAMPLES = "such as bert-base-uncased, roberta-base or sentence-transformers/all-MiniLM-L6-v2"
 # Saved models hold a digest of this pair's ids, so it never changes. Odd spaces and special tokens are left out, as
 # versions of transformers disagree on them.
 _PROBE = ("The Café's 2 naïve owners paid $1,234.50, unbelievably!", "Привет, 世界: is THIS re-tokenised?")
@@ -142,7 +141,7 @@ def _latest_revision(name: str) -> str | None:
         with quiet_transformers():
             snapshot = Path(cached_file(name, "config.json") or "").parent.name
     except Exception as error:
-        raise _unloadable(name, error) from error
+        raise unloadable(name, name, None, error) from error
     return snapshot if _is_revision(snapshot) else None
 
 
@@ -152,7 +151,7 @@ def _open(name: str, source: str, revision: str | None, adapters: Mapping[str, A
     try:
         with quiet_transformers():
             config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
-            _require_encoder(name, config)
+            require_encoder(name, config)
             tokenizer = AutoTokenizer.from_pretrained(source, revision=revision, trust_remote_code=False)
             if len(tokenizer) <= len(tokenizer.all_special_ids):
                 raise CtcError(f"Backbone '{name}' has no vocabulary. Save its tokenizer in the same folder.")
@@ -160,7 +159,7 @@ def _open(name: str, source: str, revision: str | None, adapters: Mapping[str, A
     except CtcError:
         raise
     except Exception as error:  # Loaders and Hub clients share no base class.
-        raise _unloadable(name, error, _TOKENIZER_FILES if source == name else (), revision) from error
+        raise unloadable(name, source, revision, error, _TOKENIZER_FILES) from error
     adapter = adapters.get(config.model_type, GENERIC)
     return Checkpoint(located(name), config, tokenizer, adapter, fingerprint, revision)
 
@@ -189,35 +188,14 @@ def _read_weights(checkpoint: Checkpoint, source: str) -> Weights:
                 trust_remote_code=False,
             )
     except Exception as error:
-        files = _WEIGHT_FILES if source == checkpoint.name else ()
-        raise _unloadable(checkpoint.name, error, files, checkpoint.revision) from error
+        raise unloadable(checkpoint.name, source, checkpoint.revision, error, _WEIGHT_FILES) from error
     encoder, missing = model.base_model, [key for key in report["missing_keys"] if "pooler" not in key]
     lacking = sorted(key for key in missing if not has_head or key.startswith(f"{model.base_model_prefix}."))
     if lacking:
-        raise CtcError(f"Backbone '{checkpoint.name}' lacks weights such as {lacking[0]}. Download it again.")
+        raise incomplete(checkpoint.name, checkpoint.config, lacking[0])
     if "inputs_embeds" not in inspect.signature(encoder.forward).parameters:
-        raise CtcError(f"Backbone '{checkpoint.name}' cannot take prompts. Use a text encoder, {_EXAMPLES}.")
+        raise unsuitable(checkpoint.name, "cannot take prompts")
     return Weights(model, has_head and not missing, _fingerprint(encoder))
-
-
-def _require_encoder(name: str, config: Config) -> None:
-    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
-
-    causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and type(config) not in MODEL_FOR_MASKED_LM_MAPPING
-    if getattr(config, "is_encoder_decoder", False):
-        raise CtcError(f"Backbone '{name}' is an encoder-decoder model. Use an encoder, {_EXAMPLES}.")
-    if causal or getattr(config, "is_decoder", False):
-        raise CtcError(f"Backbone '{name}' is a decoder-only model. Use an encoder, {_EXAMPLES}.")
-
-
-def _unloadable(name: str, error: Exception, files: Sequence[str] = (), revision: str | None = None) -> CtcError:
-    """`files` are those that were being fetched. transformers reports one that the Hub withholds as absent."""
-    if failure := hub_failure(error) or failure_on_asking(name, files if revision else (), revision=revision):
-        return CtcError(f"Cannot load backbone '{name}' from the Hub ({failure.reason}). {failure.advice}")
-    return CtcError(
-        f"Cannot load backbone '{name}' ({first_line(error)}). "
-        "Give the Hub's name of a transformers model, or a folder written by save_pretrained."
-    )
 
 
 def _tokenizer_fingerprint(tokenizer: Any) -> str:

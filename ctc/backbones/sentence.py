@@ -1,15 +1,18 @@
 """How a sentence encoder asks to be read, from the files that sentence-transformers saves beside its weights."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, TypeAlias, get_args
 
+from safetensors import SafetensorError, safe_open
+
 from ctc.backbones.adapter import Config
 from ctc.backbones.dense import Activation, Dense, file_digest, read_linear
-from ctc.backbones.files import find_file
+from ctc.backbones.files import find_file, local_file
 from ctc.errors import CtcError, first_line
 
 Pooling = Literal["cls", "mean"]
@@ -17,6 +20,12 @@ _Find: TypeAlias = Callable[[str], Path | None]
 _Json: TypeAlias = Mapping[str, Any]
 
 _POOLINGS: Mapping[str, Pooling] = {"cls": "cls", "cls_token": "cls", "mean": "mean", "mean_tokens": "mean"}
+_USUAL_POOLING = "1_Pooling/config.json"
+_OWN_FILES = (_USUAL_POOLING, "sentence_bert_config.json", "config_sentence_transformers.json")
+# What the families call the weights of a masked-word head.
+_WORD_HEAD = re.compile(r"predictions\.|lm_head\.|^vocab_|^head\.")
+# A tokenizer with no limit of its own has a huge number in its place.
+_NO_LIMIT = 10**9
 
 
 @dataclass(frozen=True)
@@ -32,17 +41,17 @@ class Sentence:
 
 def read_sentence(name: str, revision: str | None, config: Config, tokenizer: Any) -> tuple[Sentence, list[str]]:
     """As much of the checkpoint's own configuration as ctc can follow, and each part that it cannot, in words."""
-    find = partial(find_file, name, revision)
+    find, at_hand = partial(find_file, name, revision), partial(local_file, name, revision)
     try:
-        if find("modules.json") is None:
-            return Sentence(), []
+        lacking = None if find("modules.json") else "is missing"
     except CtcError:
-        # Few masked-word models are sentence encoders, and the rest should work offline without a word.
-        likely = not any(each.endswith("ForMaskedLM") for each in config.architectures or ())
-        return Sentence(), ["modules.json, if it has one, which could not be fetched"] if likely else []
-    sentence, unmet = Sentence(), []
+        lacking = "could not be fetched"
+    if lacking and not _may_be_one(at_hand, config, unfetched=lacking != "is missing"):
+        return Sentence(), []
+    find = at_hand if lacking else find
+    sentence, unmet = Sentence(), [f"list of modules, if it has one: modules.json {lacking}"] if lacking else []
     parts: Mapping[str, Callable[[Sentence], tuple[Sentence, list[str]]]] = {
-        "pooling": partial(_with_modules, find, config.hidden_size),
+        "pooling": partial(_with_usual_pooling, find) if lacking else partial(_with_modules, find, config.hidden_size),
         "prompt": partial(_with_prefix, find),
         "length": partial(_with_length, find, tokenizer),
     }
@@ -57,6 +66,25 @@ def read_sentence(name: str, revision: str | None, config: Config, tokenizer: An
     return sentence, unmet
 
 
+def _may_be_one(at_hand: _Find, config: Config, *, unfetched: bool) -> bool:
+    """Whether a checkpoint with no modules.json to go by may be a sentence encoder all the same.
+
+    A masked-word model is none, and should work offline without a word. But many a sentence encoder keeps the config
+    of the one that it was trained from, so its weights must have the head too.
+    """
+    if any(map(at_hand, _OWN_FILES)):
+        return True
+    if not any(each.endswith("ForMaskedLM") for each in config.architectures or ()):
+        return unfetched
+    if not (weights := at_hand("model.safetensors")):
+        return unfetched
+    try:
+        with safe_open(weights, "pt") as opened:
+            return not any(map(_WORD_HEAD.search, opened.keys()))
+    except (SafetensorError, OSError):
+        return False  # Loading the weights will say what is wrong with them.
+
+
 def _json(find: _Find, file: str) -> Any:
     return json.loads(path.read_bytes()) if (path := find(file)) else {}
 
@@ -65,18 +93,27 @@ def _with_modules(find: _Find, width: int, sentence: Sentence) -> tuple[Sentence
     modules = [(_kind(each["type"]), _folder(each["path"])) for each in _json(find, "modules.json")]
     if [kind for kind, _ in modules[:2]] != ["Transformer", "Pooling"]:
         return sentence, [f"modules ({', '.join(kind for kind, _ in modules)})"]
-    options = _json(find, str(modules[1][1] / "config.json"))
-    modes = _pooling_modes(options)
-    if len(modes) != 1 or modes[0] not in _POOLINGS:
-        return sentence, [f"pooling ({', '.join(modes) or 'not given'})"]
-    sentence = replace(sentence, pooling=_POOLINGS[modes[0]])
-    unmet = [] if options.get("include_prompt", True) else ["pooling without the prompt's tokens"]
+    sentence, unmet = _with_pooling(_json(find, str(modules[1][1] / "config.json")), sentence)
+    if not sentence.pooling:
+        return sentence, unmet
     # Heads scale their own features, so a last Normalize is not needed.
     for kind, folder in modules[2 : -1 if modules[-1][0] == "Normalize" else None]:
         if not (layer := _dense(find, folder, width) if kind == "Dense" else None):
             return sentence, [*unmet, f"modules from {folder} on"]
         sentence, width = replace(sentence, dense=(*sentence.dense, layer)), layer.width
     return sentence, unmet
+
+
+def _with_usual_pooling(find: _Find, sentence: Sentence) -> tuple[Sentence, list[str]]:
+    return _with_pooling(options, sentence) if (options := _json(find, _USUAL_POOLING)) else (sentence, [])
+
+
+def _with_pooling(options: _Json, sentence: Sentence) -> tuple[Sentence, list[str]]:
+    modes = _pooling_modes(options)
+    if len(modes) != 1 or modes[0] not in _POOLINGS:
+        return sentence, [f"pooling ({', '.join(modes) or 'not given'})"]
+    unmet = [] if options.get("include_prompt", True) else ["pooling without the prompt's tokens"]
+    return replace(sentence, pooling=_POOLINGS[modes[0]]), unmet
 
 
 def _kind(name: str) -> str:
@@ -124,5 +161,6 @@ def _with_prefix(find: _Find, sentence: Sentence) -> tuple[Sentence, list[str]]:
 def _with_length(find: _Find, tokenizer: Any, sentence: Sentence) -> tuple[Sentence, list[str]]:
     options = _json(find, "sentence_bert_config.json")
     cased = options.get("do_lower_case") and tokenizer.tokenize("The") != tokenizer.tokenize("the")
-    length = int(options.get("max_seq_length") or 0)
-    return replace(sentence, max_length=length if length > 0 else None), ["lower-casing"] if cased else []
+    # Newer versions of sentence-transformers save the limit as the tokenizer's.
+    length = int(options.get("max_seq_length") or tokenizer.model_max_length)
+    return replace(sentence, max_length=length if 0 < length < _NO_LIMIT else None), ["lower-casing"] if cased else []

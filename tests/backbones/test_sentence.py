@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import huggingface_hub
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -113,3 +114,42 @@ def test_a_model_of_an_earlier_format_follows_none_of_it(tmp_path):
     saved = Path(__file__).parents[1] / "saved"
     folder = write_sentence_files(shutil.copytree(saved / "backbone", tmp_path / "own"), **ALL)
     assert ctc.load(saved / "format-1-fast", backbone=folder).plan.checkpoint.sentence == Sentence()
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(("older", "expected"), [(None, 24), (20, 20)])
+def test_the_newer_layout_keeps_the_length_with_the_tokenizer(encoder, older, expected):
+    edit(Path(folder := encoder(length=older), "tokenizer_config.json"), model_max_length=24)
+    assert new_model(folder).plan.max_length == expected
+
+
+def test_a_model_stored_before_the_tokenizers_length_was_followed_keeps_its_own(encoder, quick, tmp_path):
+    ctc.learn(tmp_path / "model", toy_rows(), name="things", settings=quick | {"backbone": (folder := encoder())})
+    expected = answer(tmp_path / "model")
+    edit(Path(folder, "tokenizer_config.json"), model_max_length=12)
+    assert answer(tmp_path / "model") == expected
+
+
+def test_a_copy_that_lacks_its_list_of_modules_is_followed_as_far_as_it_goes(encoder):
+    Path(folder := encoder(**ALL), "modules.json").unlink()
+    plan = new_model(folder).plan
+    assert plan.checkpoint.sentence == Sentence("cls", (), "about ", 20)
+    assert ["modules.json" in each.text for each in plan.caveats] == [True]
+
+
+@pytest.mark.parametrize("offline", [False, True])
+@pytest.mark.parametrize("word_head", [False, True])
+def test_the_weights_and_not_the_config_tell_a_masked_word_model(checkpoint, tmp_path, monkeypatch, word_head, offline):
+    """all-mpnet-base-v2 has the config of the masked-word model that it was trained from."""
+    cache = tmp_path / "models--acme--encoder"
+    folder = shutil.copytree(checkpoint("mpnet", word_head=word_head), cache / "snapshots" / ("a" * 40))
+    edit(folder / "config.json", architectures=["MPNetForMaskedLM"])
+    (cache / "refs").mkdir()
+    (cache / "refs/main").write_text(folder.name)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    caveats = new_model("acme/encoder" if offline else str(folder)).plan.caveats
+    assert ["modules.json" in each.text for each in caveats] == [True] * (not word_head)

@@ -1,0 +1,89 @@
+"""Why a checkpoint cannot be a backbone, and what to use in its place."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ctc.backbones.adapter import Config
+from ctc.backbones.files import find_file
+from ctc.core.hub import failure_on_asking, hub_failure
+from ctc.errors import CtcError, first_line
+
+_EXAMPLES = "such as bert-base-uncased, roberta-base or sentence-transformers/all-MiniLM-L6-v2"
+_OWN_CODE = "needs Python code of its own (trust_remote_code), which ctc never runs"
+
+
+def unsuitable(name: str, reason: str) -> CtcError:
+    return CtcError(f"Backbone '{name}' {reason}. Use a text encoder that is built into transformers, {_EXAMPLES}.")
+
+
+def require_encoder(name: str, config: Config) -> None:
+    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
+
+    unsupported = f"ctc cannot run that architecture ({config.model_type})"
+    if getattr(config, "is_encoder_decoder", False):
+        half = any(each.endswith("EncoderModel") for each in config.architectures or ())
+        kind = f"the encoder half of a larger model, and {unsupported}" if half else "an encoder-decoder model"
+        raise unsuitable(name, f"is {kind}")
+    causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and type(config) not in MODEL_FOR_MASKED_LM_MAPPING
+    if causal or getattr(config, "is_decoder", False):
+        # Embedding models that were made from a decoder, such as EmbeddingGemma.
+        both_ways = getattr(config, "use_bidirectional_attention", False) or not getattr(config, "is_causal", True)
+        raise unsuitable(name, f"reads both ways, but {unsupported}" if both_ways else "is a decoder-only model")
+
+
+def incomplete(name: str, config: Config, weight: str) -> CtcError:
+    """For a checkpoint without a weight that transformers' class for its type has."""
+    if _has_own_code(config.to_dict()):
+        return unsuitable(name, _OWN_CODE)
+    return CtcError(f"Backbone '{name}' lacks weights such as {weight}. Download it again.")
+
+
+def unloadable(
+    name: str, source: str, revision: str | None, error: Exception, fetching: Sequence[str] = ()
+) -> CtcError:
+    """For an error of transformers while it read `source`, which is the name itself or its folder in the cache.
+
+    `fetching` has the files that it may have been after: it reports one that the Hub withholds as absent.
+    """
+    remote = not Path(source).is_dir()
+    if remote and (Path(name).is_absolute() or name.startswith(".")):
+        return CtcError(f"Cannot load backbone '{name}', as there is no such folder. Check the path.")
+    if failure := hub_failure(error) or failure_on_asking(name, fetching if remote else (), revision=revision):
+        return CtcError(f"Cannot load backbone '{name}' from the Hub ({failure.reason}). {failure.advice}")
+    # The files may hold anything.
+    with suppress(CtcError, OSError, ValueError, LookupError, TypeError, AttributeError):
+        if refusal := _of_another_kind(name, source, revision):
+            return refusal
+    return CtcError(
+        f"Cannot load backbone '{name}' ({first_line(error)}). "
+        "Give the Hub's name of a transformers model, or a folder written by save_pretrained."
+    )
+
+
+def _of_another_kind(name: str, source: str, revision: str | None) -> CtcError | None:
+    import transformers
+
+    config, modules, tokenizer = (
+        json.loads(path.read_bytes()) if (path := find_file(source, revision, file)) else {}
+        for file in ("config.json", "modules.json", "tokenizer_config.json")
+    )
+    kind, first = config.get("model_type"), modules[0] if modules else {}
+    if kind == "model2vec" or first.get("type", "").endswith("StaticEmbedding"):
+        return unsuitable(name, "is a table of static embeddings, as model2vec makes, and has no layers to run")
+    if _has_own_code(config) or _has_own_code(tokenizer):
+        return unsuitable(name, _OWN_CODE)
+    if not config and first.get("path"):
+        return CtcError(f"Backbone '{name}' keeps its encoder in {first['path']}. Give that folder as the backbone.")
+    if kind and kind not in transformers.CONFIG_MAPPING:
+        return CtcError(
+            f"Backbone '{name}' has the type '{kind}', which transformers {transformers.__version__} does not know. "
+            f"Upgrade transformers, or use another encoder, {_EXAMPLES}."
+        )
+    return None
+
+
+def _has_own_code(config: dict[str, Any]) -> bool:
+    return bool(config.get("auto_map"))
