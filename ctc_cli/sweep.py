@@ -43,7 +43,8 @@ def sweep(
     max_length: flags.MaxLength = None,
     pairs: flags.Pairs = None,
     ray: Annotated[
-        str | None, option("Spread the runs over Ray: HOST:PORT, or local.", "ADDRESS", panel="Machine")
+        str | None,
+        option("Run on Ray: local, ray://HOST:PORT, or on a node HOST:PORT.", "ADDRESS", panel="Machine"),
     ] = None,
     cpus: Annotated[int | None, option("Threads a run. Default: all, or 1 on Ray.", "N", panel="Machine")] = None,
     gpus: Annotated[float | None, option("On Ray, GPUs a run, such as 0.25. Default: 0.", "X", panel="Machine")] = None,

@@ -12,10 +12,10 @@ from ctc.core.extras import require_extra
 from ctc.errors import CtcError
 from ctc.events import Listener, warn
 from ctc.experiments.sweep.checking import check
-from ctc.experiments.sweep.cluster import Cluster, on_ray
+from ctc.experiments.sweep.cluster import CLIENT, Cluster, on_ray
 from ctc.experiments.sweep.freshness import require_fresh
 from ctc.experiments.sweep.grid import Values, axis, expand, read_axes
-from ctc.experiments.sweep.sweeping import Executor, Failure, in_turn, run_missing
+from ctc.experiments.sweep.sweeping import Executor, Failure, in_turn, run_missing, verdict
 from ctc.spec import ContinualRun
 from ctc.store.results import RunResult
 
@@ -28,7 +28,7 @@ class SweepResult:
     failures: Mapping[str, str]
 
     def __repr__(self) -> str:
-        lines = [f"{name}: {result.average:.1f}" for name, result in self.results.items()]
+        lines = [f"{name}: {verdict(result)}" for name, result in self.results.items()]
         return "\n".join(map(printable, lines + [f"{name} failed: {why}" for name, why in self.failures.items()]))
 
 
@@ -81,5 +81,5 @@ def executor(ray: str | None, cpus: int | None, gpus: float | None) -> Executor:
         if gpus is not None:
             raise CtcError("--gpus shares out a Ray cluster's GPUs. Add --ray, or use --device cuda.")
         return partial(in_turn, cpus)
-    require_extra("--ray", "ray", "ray")
+    require_extra("--ray", "ray", "ray", *["grpc"] * ray.startswith(CLIENT))
     return partial(on_ray, Cluster(ray, cpus or 1, gpus or 0.0))

@@ -7,17 +7,21 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from ctc.data.run_tasks import is_built_in
+from ctc.encoder.runtime import GPU_SHARE
 from ctc.errors import CtcError, first_line
 from ctc.events import Listener, Notice
 from ctc.experiments.sweep.sweeping import Failure, Job, Outcome, attempt
 from ctc.spec import ContinualRun, TaskSource
 
 LOCAL = "local"
+# Begins the address of a head's client server, the only way in for a machine that is no node of the cluster.
+CLIENT = "ray://"
 RETRIES = 3
 
 
@@ -32,9 +36,8 @@ class Cluster:
 def on_ray(cluster: Cluster, jobs: Sequence[Job], notify: Listener) -> Iterator[tuple[Job, Outcome]]:
     with _connected(cluster.address) as ray:
         _require_room(ray, cluster, notify)
-        # Ray shows every GPU to a task that asks for none, and all such runs would crowd onto the first.
-        hidden = {} if cluster.gpus else {"runtime_env": {"env_vars": {"CUDA_VISIBLE_DEVICES": ""}}}
-        remote = ray.remote(num_cpus=cluster.cpus, num_gpus=cluster.gpus, max_retries=RETRIES, **hidden)(attempt)
+        resources, environment = {"num_cpus": cluster.cpus, "num_gpus": cluster.gpus}, _worker_variables(cluster)
+        remote = ray.remote(**resources, max_retries=RETRIES, runtime_env={"env_vars": environment})(attempt)
         waiting = {remote.remote(replace(job, spec=_absolute(job.spec)), cluster.cpus): job for job in jobs}
         while waiting:
             (done,), _ = ray.wait(list(waiting))
@@ -45,19 +48,22 @@ def on_ray(cluster: Cluster, jobs: Sequence[Job], notify: Listener) -> Iterator[
             yield waiting.pop(done), outcome
 
 
+def _worker_variables(cluster: Cluster) -> dict[str, str]:
+    """Ray only counts GPUs. It holds no run to its share of one, and shows them all to a run that asks for none."""
+    return {GPU_SHARE: str(cluster.gpus)} if cluster.gpus else {"CUDA_VISIBLE_DEVICES": ""}
+
+
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
+    _knock(address)
     with private_ray() if address == LOCAL else nullcontext():
         import ray
 
         own: dict[str, Any] = {"include_dashboard": False} if address == LOCAL else {}
         try:
-            _knock(address)
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
         except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-            raise CtcError(
-                f"Cannot reach Ray at '{address}' ({first_line(error)}). Give the head's HOST:PORT, or --ray {LOCAL}."
-            ) from None
+            raise _unreachable(address, error) from None
         try:
             yield ray
         finally:
@@ -65,10 +71,22 @@ def _connected(address: str) -> Iterator[Any]:
 
 
 def _knock(address: str) -> None:
-    """Raise `OSError` if nothing listens there. Ray itself would go on trying for many minutes."""
-    host, _, port = address.removeprefix("ray://").rpartition(":")
+    """Raise `CtcError` if nothing listens there. Ray itself would go on trying for many minutes."""
+    host, _, port = address.removeprefix(CLIENT).rpartition(":")
     if host and port.isdecimal():
-        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        except (OSError, OverflowError) as error:
+            raise _unreachable(address, error) from None
+
+
+def _unreachable(address: str, error: Exception) -> CtcError:
+    if address == LOCAL:
+        return CtcError(f"Cannot start Ray on this machine ({first_line(error)}). Without --ray, runs take turns.")
+    return CtcError(
+        f"Cannot reach Ray at '{address}' ({first_line(error)}). On a node of the cluster, give the head's HOST:PORT. "
+        f"From any other machine, give {CLIENT}HOST:10001; the head needs ray[client] for that. Or use --ray {LOCAL}."
+    )
 
 
 @contextmanager
@@ -78,27 +96,34 @@ def private_ray() -> Iterator[None]:
     Even with usage reports off, a head asks the clouds' metadata services where it runs, unless its home folder
     has a cluster file. So it gets a home with an empty one. Caches and packages stay where they are.
     """
-    with TemporaryDirectory() as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        changes = {
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            # By default Ray lets any other busy process starve its workers.
-            "RAY_worker_niceness": "0",
-            "HOME": home,
-            # The home folder on Windows.
-            "USERPROFILE": home,
-            "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
-            "PYTHONUSERBASE": site.getuserbase(),
-        }
-        before = {name: os.environ[name] for name in changes if name in os.environ}
-        os.environ.update(changes)
-        try:
-            yield
-        finally:
-            for name in changes:
-                del os.environ[name]
-            os.environ.update(before)
+    home = _private_home().name
+    changes = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        # By default Ray lets any other busy process starve its workers.
+        "RAY_worker_niceness": "0",
+        "HOME": home,
+        # The home folder on Windows.
+        "USERPROFILE": home,
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
+        "PYTHONUSERBASE": site.getuserbase(),
+    }
+    before = {name: os.environ[name] for name in changes if name in os.environ}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name in changes:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@cache
+def _private_home() -> "TemporaryDirectory[str]":
+    """One for the life of the process. Ray writes a token there only once, and a later sweep's head needs it too."""
+    home = TemporaryDirectory()
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
+    return home
 
 
 def _require_room(ray: Any, cluster: Cluster, notify: Listener) -> None:

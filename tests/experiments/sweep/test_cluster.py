@@ -2,14 +2,21 @@
 
 import ntpath
 import os
+import secrets
 import socket
+import subprocess
+import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+import ctc
+from ctc.encoder.runtime import gpu_share
 from ctc.events import ignore
 from ctc.experiments.sweep import cluster
 from ctc.experiments.sweep.sweeping import Job
@@ -31,6 +38,35 @@ def busy_worker(sweep, out):
     pytest.fail(f"no worker was caught at work: {sweep.communicate()}")
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def own_head():
+    """The address of the client server of a new head, as `ray start` makes one."""
+    port = free_port()
+    ports = [f"--port={free_port()}", f"--ray-client-server-port={port}", "--dashboard-agent-listen-port=0"]
+    start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--head", "--block", "--include-dashboard=false"]
+    # Not under pytest's folder, whose path is too long for Ray's sockets.
+    with cluster.private_ray(), TemporaryDirectory() as folder:
+        head = subprocess.Popen([*start, *ports, "--num-cpus=1", f"--temp-dir={folder}"])
+        try:
+            while head.poll() is None:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.2)
+            yield f"ray://127.0.0.1:{port}"
+        finally:
+            processes = psutil.Process(head.pid).children(recursive=True)
+            head.terminate()
+            head.wait()
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
 def test_an_address_where_nothing_listens_is_refused_at_once(capsys, tmp_path, checkpoint):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
@@ -40,6 +76,38 @@ def test_an_address_where_nothing_listens_is_refused_at_once(capsys, tmp_path, c
     assert (outcome.code, f"Cannot reach Ray at '{address}'" in outcome.err) == (1, True)
 
 
+def test_a_machine_that_is_no_node_is_told_of_the_client_address(monkeypatch, tmp_path):
+    def init(address, **options):
+        raise ConnectionError(f"Failed to connect to Ray cluster at {address}")
+
+    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(init=init, exceptions=SimpleNamespace(RayError=OSError)))
+    with socket.create_server(("127.0.0.1", 0)) as head:
+        address = f"127.0.0.1:{head.getsockname()[1]}"
+        with pytest.raises(ctc.CtcError, match="any other machine, give ray://HOST:10001"):
+            list(cluster.on_ray(cluster.Cluster(address), [Job("run", ContinualRun(), tmp_path)], ignore))
+
+
+def test_a_client_address_asks_for_the_extra_before_anything_is_read(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "grpc", None)
+    with pytest.raises(ctc.CtcError, match="needs the 'ray' extra"):
+        ctc.sweep(tmp_path / "no grid.toml", tmp_path, ray=f"ray://127.0.0.1:{free_port()}")
+
+
+@pytest.mark.slow
+@pytest.mark.unchecked
+def test_a_sweep_runs_through_the_client_server(capsys, monkeypatch, tmp_path, checkpoint):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
+    file = write_grid(tmp_path, checkpoint(), "seed = [0]")
+    with own_head() as address, spawn("sweep", file, "--out", tmp_path / "ray", "--ray", address) as sweep:
+        try:
+            _, errors = sweep.communicate(timeout=300)
+        finally:
+            sweep.terminate()
+    assert sweep.returncode == 0, errors
+    assert invoke(capsys, "sweep", file, "--out", tmp_path / "here").code == 0
+    assert scores(tmp_path / "ray") == scores(tmp_path / "here")
+
+
 def test_the_private_home_is_the_one_that_windows_reads_too():
     with cluster.private_ray():
         assert Path(ntpath.expanduser("~"), "ray_bootstrap_config.yaml").exists()
@@ -47,11 +115,16 @@ def test_the_private_home_is_the_one_that_windows_reads_too():
 
 @pytest.mark.slow
 @pytest.mark.unchecked
-def test_a_run_that_asks_for_no_gpu_sees_none(monkeypatch, tmp_path):
+def test_a_run_sees_no_gpu_or_knows_its_share_in_two_sweeps_of_one_process(monkeypatch, tmp_path):
+    def seen(gpus):
+        ((_, outcome),) = cluster.on_ray(cluster.Cluster("local", gpus=gpus), [job], ignore)
+        return outcome
+
+    job = Job("run", ContinualRun(), tmp_path)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    monkeypatch.setattr(cluster, "attempt", lambda job, threads: os.environ["CUDA_VISIBLE_DEVICES"])
-    ((_, seen),) = cluster.on_ray(cluster.Cluster("local"), [Job("run", ContinualRun(), tmp_path)], ignore)
-    assert seen == ""
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 1}')
+    monkeypatch.setattr(cluster, "attempt", lambda job, threads: (os.environ["CUDA_VISIBLE_DEVICES"], gpu_share()))
+    assert [seen(0), seen(0.25)] == [("", 1), ("0", 0.25)]
 
 
 @pytest.mark.slow
