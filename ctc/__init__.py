@@ -98,6 +98,8 @@ def __getattr__(name: str) -> Any:
     if name == "Classifier":
         require_extra("ctc.Classifier", "sklearn", "sklearn")
         return import_module("ctc.estimator.classifier").Classifier
+    if name == "events":
+        return import_module("ctc.events")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"ctc.{home}"), name)

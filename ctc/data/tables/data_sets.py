@@ -22,10 +22,13 @@ def load_folder(folder: Path, *, saved: bool) -> Mapping[str, Any]:
     try:
         # A cache of its own, or `datasets` would keep a copy of the texts.
         with quiet_datasets(), TemporaryDirectory() as cache:
-            if not saved:
-                return datasets.load_dataset(str(folder.resolve()), cache_dir=cache, keep_in_memory=True)
-            loaded = datasets.load_from_disk(str(folder))
-            return loaded if isinstance(loaded, Mapping) else {"train": loaded}
+            if saved:
+                loaded = datasets.load_from_disk(str(folder))
+                return loaded if isinstance(loaded, Mapping) else {"train": loaded}
+            is_csv = datasets.load_dataset_builder(path := str(folder.resolve()), cache_dir=cache).name == "csv"
+            # pandas would take the words NA, null and None for missing values.
+            words = {"keep_default_na": False, "na_values": [""]} if is_csv else {}
+            return datasets.load_dataset(path, cache_dir=cache, keep_in_memory=True, **words)
     except Exception as error:  # Its errors share no base class.
         raise CtcError(
             f"Cannot read {folder} as a data set ({first_line(error.__cause__ or error)}). "

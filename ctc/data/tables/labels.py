@@ -48,9 +48,11 @@ def listed(cell: str) -> tuple[str, ...] | None:
     return None if values is None else tuple(filter(None, (as_text(each).strip() for each in values)))
 
 
-def is_nested(cell: str) -> bool:
-    """Whether the cell is a list of objects or of lists, and so not of labels."""
-    return any(isinstance(each, dict | list | tuple) for each in _values(cell) or ())
+def lists_other_things(cell: str) -> bool:
+    """Whether the cell is a list of objects, lists or scores, and so not of labels."""
+    values = _values(cell) or ()
+    scores = len(values) > 1 and any(isinstance(each, float) and 0 < each < 1 for each in values)
+    return scores or any(isinstance(each, dict | list | tuple) for each in values)
 
 
 def control_value(value: Any) -> Any:

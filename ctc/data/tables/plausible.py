@@ -4,12 +4,14 @@ import re
 from collections.abc import Collection, Sequence
 
 from ctc.core.escaping import shell_word, shorten
+from ctc.data.tables.names import LABEL_GROUPS, fold
 from ctc.data.task import Row
 
 MAX_CLASSES = 2000
 _NUMBER = re.compile(r"[-+]?\d*([.,]\d+)?(e[-+]?\d+)?")
 # Half stars from 0 to 5 are still classes.
 _MOST_GRADES = 11
+_OF_CLASSES = LABEL_GROUPS[0] | LABEL_GROUPS[1]
 _SAMPLE = 200
 _APART = r"[/\\|:;,=#_.()\[\]{}<>\"\t\r\n-]"
 
@@ -29,7 +31,8 @@ def not_classes(name: str, column: str, labels: Sequence[str], rows: int, *, bel
             "spreadsheet, or make low, mid and high with pandas.cut. If they are codes, put a letter before each."
         )
     wordy = sum(len(label.split()) for label in labels) > 3 * len(labels)
-    if not believed and ((classes > rows / 2 and rows > 4 and wordy) or (classes > 0.9 * rows and rows > 100)):
+    counts = classes > _MOST_GRADES and all(map(str.isdecimal, distinct)) and fold(column) not in _OF_CLASSES
+    if not believed and ((classes > rows / 2 and rows > 4 and (wordy or counts)) or classes > 0.9 * rows > 90):
         return (
             f"{where} looks like free text or ids, not labels: {classes:,} different values in {rows:,} rows. "
             f"Choose the column of classes with --label. If it is this one, pass --label {shell_word(column)}."

@@ -9,11 +9,11 @@ from ctc.data.tables.known import known_in
 from ctc.data.tables.labels import (
     SEPARATORS,
     in_order,
-    is_nested,
     is_spans,
     label_key,
     label_sets,
     listed,
+    lists_other_things,
 )
 from ctc.data.tables.table import Line, Table
 from ctc.data.task import Task
@@ -76,9 +76,9 @@ def _cell_labels(
                 f"{where} labels spans within the text, as for named entities, and ctc labels whole texts. "
                 "Export a text classification project instead."
             )
-        if is_nested(cell):
+        if lists_other_things(cell):
             raise CtcError(
-                f"{where} holds objects or lists where labels should be: {shorten(cell, 80)}. "
+                f"{where} holds objects, lists or scores where labels should be: {shorten(cell, 80)}. "
                 'Give each row a plain list of its labels, such as ["a", "b"], or choose another column with --label.'
             )
     # A label that the task has is that label, whatever it looks like.

@@ -132,9 +132,10 @@ def dumped(value):
     return json.dumps(value) if isinstance(value, list | dict) else value
 
 
-def test_a_list_of_objects_is_no_list_of_labels():
+@pytest.mark.parametrize("members", [[{"name": "tea", "colour": "red"}], [["tea"], ["cake"]], [0.1, 0.9]])
+def test_a_list_of_objects_lists_or_scores_is_no_list_of_labels(members):
     with pytest.raises(CtcError, match=r"line 1: 'labels' holds objects.*plain list"):
-        read([{"text": text, "labels": [{"name": label, "colour": "red"}]} for text, label in ROWS])
+        read([{"text": text, "labels": members} for text, _ in ROWS])
 
 
 def test_arff_undoes_escapes_and_refuses_a_sparse_row(tmp_path):

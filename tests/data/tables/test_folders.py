@@ -137,3 +137,10 @@ def test_a_copy_of_a_hub_repository_keeps_its_splits_apart_and_leaves_no_cache(t
             save(folder, f"data/{split}.jsonl", as_jsonl(FRAME[slice(*rows)].to_dict("records")))
     assert read(folder)[0] == ROWS
     assert not [*tmp_path.glob("cache/**/*.arrow")]
+
+
+def test_a_repository_of_csv_keeps_the_label_none(tmp_path):
+    rows = [(text, label.replace("tea", "None")) for text, label in ROWS]
+    assert (
+        read(fill(tmp_path, {"README.md": "---\nlicense: mit\n---\n", "train.csv": as_csv([HEADER, *rows])}))[0] == rows
+    )

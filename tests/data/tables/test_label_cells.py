@@ -86,6 +86,12 @@ def test_labels_that_are_alike_and_both_common_or_numbered_get_no_warning():
     assert read([*zip(TEXTS, labels, strict=False)])[2] == ""
 
 
+def test_a_column_of_ids_does_not_stand_in_for_the_labels():
+    with pytest.raises(CtcError, match="free text or ids"):
+        read([{"ticket": 100 + number, "text": text} for number, text in enumerate(TEXTS)])
+    assert len(read([{"label": 100 + number, "text": text} for number, text in enumerate(TEXTS)])[0]) == 12
+
+
 def test_a_column_that_the_user_names_is_believed(tmp_path):
     rows = [(f"I would like dish number {n}", f"order_{n}") for n in range(110)]
     path = save(tmp_path, "a.csv", as_csv([("text", "wish"), *rows]))
