@@ -18,7 +18,7 @@ from ctc.data.task import Row, Task
 from ctc.data.templates import Sequenced, in_pieces
 from ctc.encoder.network import Network
 from ctc.encoder.overlap import overlap
-from ctc.encoder.runtime import forward_pass
+from ctc.encoder.runtime import attention_kernels, autocast
 from ctc.events import Listener, Progress
 
 Indices: TypeAlias = Int[np.ndarray, " rows"]
@@ -183,7 +183,7 @@ def _lower_layers(network: Network, corpus: Corpus, texts: Int[np.ndarray, " tex
     hidden = adapter.embed(encoder, ids, segments, positions)
     if network.split:
         layout = lay_out(corpus.lengths[texts], corpus.readouts[texts], network.runtime.device)
-        with forward_pass(network.runtime):
+        with autocast(network.runtime), attention_kernels(network.runtime):
             for index in range(network.split):
                 hidden = adapter.layer(encoder, index, hidden, layout, None)
     return hidden.float()

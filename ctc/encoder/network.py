@@ -12,7 +12,7 @@ from ctc.backbones.adapter import Packed
 from ctc.backbones.layout import Layout, unpack
 from ctc.backbones.loading import Backbone
 from ctc.backbones.substitution import substituted
-from ctc.encoder.runtime import Runtime, forward_pass
+from ctc.encoder.runtime import Runtime, attention_kernels, autocast
 from ctc.spec import PromptKind, Readout
 
 # Layer prompts have two parts, keys and values. Input prompts have one layer and one part.
@@ -66,7 +66,7 @@ def _pooled(
     adapter, encoder = network.backbone.checkpoint.adapter, network.backbone.encoder
     by_layer: list[Tensor | None] = [None] * (network.depth - network.split)
     hidden = states
-    with forward_pass(network.runtime):
+    with autocast(network.runtime), attention_kernels(network.runtime):
         if prompt is not None and prompt.shape[2] and network.prompts == "input":
             hidden = _prompted(network, adapter.embed_prompt(encoder, prompt[0, 0]), states, layout)
         elif prompt is not None and prompt.shape[2]:

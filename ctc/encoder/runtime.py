@@ -1,8 +1,8 @@
 """Where and how tensors are computed. Nothing here changes what is learned, beyond rounding."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 
 import torch
@@ -14,6 +14,7 @@ from ctc.events import Listener, Notice
 from ctc.spec import Exact, Precision, Settings
 
 _DTYPES: Mapping[Exact, torch.dtype] = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_CHIPS = {"cpu": "CPU", "cuda": "GPU"}
 # Not cuDNN's, which torch prefers on an H100: it builds a plan for each new shape, and most batches have one.
 _CUDA_ATTENTION = (SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH)
 # The environment variable that says how much of its card a process has.
@@ -101,7 +102,7 @@ def in_stored_precision(settings: Settings, stored: Exact | None, notify: Listen
         return replace(settings, precision=stored)
     notify(
         Notice(
-            f"The model was learned in {stored}, which {_called(device)} only emulates, so it runs in "
+            f"The model was learned in {stored}, which this {_CHIPS[device.type]} only emulates, so it runs in "
             f"{_substitute(device)}. That rounds differently; --precision {stored} keeps its own, and is slower."
         )
     )
@@ -125,7 +126,7 @@ def choose_runtime(settings: Settings, adapter: Adapter, notify: Listener) -> Ru
         dtype = torch.float32
     elif emulates(device, settings.precision):
         advice = f"--precision {_substitute(device)} is quicker, and rounds less."
-        notify(Notice(f"{settings.precision} is only emulated on {_called(device)}. {advice}"))
+        notify(Notice(f"This {_CHIPS[device.type]} only emulates {settings.precision}. {advice}"))
     return Runtime(device, dtype, bool(settings.compile), settings.cache_mb * 2**20, settings.compile is None)
 
 
@@ -134,12 +135,9 @@ def autocast(runtime: Runtime) -> torch.autocast:
     return torch.autocast(runtime.device.type, dtype=runtime.dtype if half else None, enabled=half)
 
 
-@contextmanager
-def forward_pass(runtime: Runtime) -> Iterator[None]:
-    """The precision and the attention kernels for the encoder's layers. A backward pass follows its forward pass."""
-    kernels = sdpa_kernel([*_CUDA_ATTENTION]) if runtime.device.type == "cuda" else nullcontext()
-    with autocast(runtime), kernels:
-        yield
+def attention_kernels(runtime: Runtime) -> AbstractContextManager[object]:
+    """The kernels that a forward pass may choose from. Its backward pass follows that choice."""
+    return sdpa_kernel([*_CUDA_ATTENTION]) if runtime.device.type == "cuda" else nullcontext()
 
 
 def describe(runtime: Runtime) -> str:
@@ -147,10 +145,6 @@ def describe(runtime: Runtime) -> str:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     threads = f", {torch.get_num_threads()} threads" if device.type == "cpu" else ""
     return f"{name}{threads}, {_name(runtime.dtype)}{', compiled' if runtime.compile else ''}"
-
-
-def _called(device: torch.device) -> str:
-    return f"the {torch.cuda.get_device_name(device)}" if device.type == "cuda" else "this CPU"
 
 
 def _name(dtype: torch.dtype) -> str:

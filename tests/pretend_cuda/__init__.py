@@ -12,7 +12,7 @@ too, and a CUDA graph is a tape of operators. docs/architecture.md says what thi
     installing.py  puts all that in torch's place
 """
 
-from tests.pretend_cuda.driver import NEW_CARD, OLD_CARD
+from tests.pretend_cuda.driver import GRAPH_BYTES, NEW_CARD, OLD_CARD
 from tests.pretend_cuda.installing import in_this_thread, pretend_cuda
 
-__all__ = ["NEW_CARD", "OLD_CARD", "in_this_thread", "pretend_cuda"]
+__all__ = ["GRAPH_BYTES", "NEW_CARD", "OLD_CARD", "in_this_thread", "pretend_cuda"]

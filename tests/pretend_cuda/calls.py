@@ -24,7 +24,7 @@ class Calls(TorchFunctionMode):
             Tensor.cuda: lambda tensor: self._to(tensor, "cuda"),
             Tensor.tolist: lambda tensor: self._to(tensor, "cpu").tolist(),
             Tensor.numpy: self._numpy,
-            Tensor.__array__: lambda tensor, *dtype: self._numpy(tensor).__array__(*dtype),
+            Tensor.__array__: lambda tensor, dtype=None: self._numpy(tensor).__array__(dtype),
             Tensor.pin_memory: Tensor.clone,
         }
 

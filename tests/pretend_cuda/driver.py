@@ -15,6 +15,8 @@ class Card:
     total_memory: int = 16 * 2**30
 
 
+# What each graph is said to take of its card's memory. Nothing else takes any.
+GRAPH_BYTES = 2**20
 NEW_CARD = Card("Pretend H100", has_bf16=True)
 OLD_CARD = Card("Pretend T4", has_bf16=False)
 

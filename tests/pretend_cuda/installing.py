@@ -9,7 +9,7 @@ import torch
 from torch.optim import optimizer
 
 from tests.pretend_cuda.calls import Calls
-from tests.pretend_cuda.driver import NEW_CARD, Driver
+from tests.pretend_cuda.driver import GRAPH_BYTES, NEW_CARD, Driver
 from tests.pretend_cuda.graphs import Graph
 from tests.pretend_cuda.operators import Operators
 from tests.pretend_cuda.placement import device_of
@@ -59,7 +59,7 @@ def _cards(driver):
         "get_device_name": lambda name=None: driver.card(name).name,
         "get_device_properties": driver.card,
         "is_bf16_supported": lambda including_emulation=True: including_emulation or driver.card().has_bf16,
-        "memory_reserved": lambda name=None: 0,
+        "memory_reserved": lambda name=None: driver.recorded * GRAPH_BYTES,
         "empty_cache": lambda: None,
     }
 

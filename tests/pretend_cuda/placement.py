@@ -4,7 +4,6 @@ from contextlib import contextmanager
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_leaves
 
 HOST = torch.device("cpu")
 
@@ -28,7 +27,14 @@ def place(tensor, device):
 
 
 def tensors_in(*values):
-    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
+    """Those among the values, and in their lists, tuples and dictionaries."""
+    found = []
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            found.append(value)
+        elif isinstance(value, list | tuple | dict):
+            found += tensors_in(*(value.values() if isinstance(value, dict) else value))
+    return found
 
 
 @contextmanager

@@ -20,6 +20,8 @@ def name_of(operator):
 
 def written_by(operator, args, kwargs):
     """The tensors that the operator changes in place."""
+    if not operator._schema.is_mutable:
+        return []
     parameters = operator._schema.arguments
     given = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | kwargs
     return tensors_in([given.get(each.name) for each in parameters if each.is_write])

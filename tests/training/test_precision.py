@@ -191,12 +191,14 @@ def test_the_cuda_defaults_learn_a_stream(checkpoint):
     assert (predicted == torch.tensor(stream[0].test.labels)).float().mean() >= 0.75
 
 
-@pytest.mark.cuda
 @pytest.mark.parametrize("replayed", [False, True])
-def test_a_step_never_waits_for_the_device(checkpoint, replayed):
+def test_a_step_never_waits_for_the_device(checkpoint, card, replayed):
     trainer = second_task_trainer(checkpoint(), compiled=False, device="cuda")
     trainer = trainer if replayed else replace(trainer, graphs=None)
+    # The check of the first replay does wait, and in fp16 it goes on until the loss scale has settled.
     step(trainer, np.arange(8), 0)
+    while trainer.graphs and not (trainer.graphs.verified or trainer.graphs.failures):
+        step(trainer, np.arange(8), 0)
     torch.cuda.set_sync_debug_mode("error")
     try:
         loss = step(trainer, np.arange(8), 1)
