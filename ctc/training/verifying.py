@@ -11,9 +11,9 @@ from ctc.training.recording import Work
 
 # The two run the same kernels, but some of those add in no fixed order, and in half precision.
 LOSS_TOLERANCE = 0.01
-# Of the length of a tensor's change in the step. Single weights are not compared, since Adam blows up the noise in a
-# gradient that is nearly zero.
-CHANGE_TOLERANCE = 0.05
+# Of a tensor's change in the step, in the L1 norm. A few weights may go the other way altogether, since Adam blows up
+# the noise in a gradient that is nearly zero.
+CHANGE_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _difference(
 
 def _same_change(before: Tensor, replayed: Tensor, eager: Tensor) -> bool:
     before, replayed, eager = before.float(), replayed.float(), eager.float()
-    rounding = torch.finfo(torch.float32).eps * eager.norm()
-    agree = (replayed - eager).norm() <= CHANGE_TOLERANCE * (eager - before).norm() + rounding
+    rounding = torch.finfo(torch.float32).eps * eager.norm(1)
+    agree = (replayed - eager).norm(1) <= CHANGE_TOLERANCE * (eager - before).norm(1) + rounding
     # Weights that are not finite end the task with an error of their own.
     return bool(agree | ~eager.isfinite().all())

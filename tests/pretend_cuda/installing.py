@@ -3,6 +3,7 @@
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from unittest.mock import patch
 
 import torch
@@ -18,6 +19,8 @@ from tests.pretend_cuda.placement import device_of
 @contextmanager
 def pretend_cuda(*cards):
     """A machine with these cards, or with one new one. Gives its `Driver`."""
+    # On import it keeps parts of `torch.cuda` for good, so those must be the real ones.
+    import_module("torch._dynamo")
     driver = Driver(cards or (NEW_CARD,))
     is_autocast_enabled, fork_rng = torch.is_autocast_enabled, torch.random.fork_rng
     with (
@@ -65,6 +68,11 @@ def _cards(driver):
 
 
 def _streams_and_graphs(driver):
+    # A class, since libraries use it in annotations.
+    class CUDAGraph(Graph):
+        def __init__(self):
+            super().__init__(driver)
+
     return {
         "Stream": _Stream,
         "current_stream": _Stream,
@@ -72,7 +80,7 @@ def _streams_and_graphs(driver):
         "synchronize": lambda name=None: driver.wait("synchronize"),
         "get_sync_debug_mode": lambda: driver.sync_debug_mode,
         "set_sync_debug_mode": partial(setattr, driver, "sync_debug_mode"),
-        "CUDAGraph": partial(Graph, driver),
+        "CUDAGraph": CUDAGraph,
         "graph_pool_handle": object,
         "is_current_stream_capturing": lambda: driver.own_capture() is not None,
     }
