@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -101,7 +102,7 @@ def _in_fp32(model: Model, notify: Listener) -> Model:
 
 
 def _write(model: Model, folder: Path, int8: bool, notify: Listener) -> ExportReport:
-    from ctc.exporting import checking, graph, tasks
+    from ctc.exporting import checking, graph, quantising, tasks
 
     entries, encoder = tasks.entries_of(model), folder / ENCODER
     tasks.write_tasks(entries, model.plan.checkpoint.tokenizer, folder)
@@ -119,7 +120,7 @@ def _write(model: Model, folder: Path, int8: bool, notify: Listener) -> ExportRe
     difference = checking.check(folder, trials, int8=False)
     if int8:
         notify(Progress("quantising", 0, 1))
-        graph.write_quantised(encoder, encoder)
+        quantising.quantise(encoder, partial(checking.run_trials, folder, trials))
         (folder / LARGE_WEIGHTS).unlink(missing_ok=True)
         difference = checking.check(folder, trials, int8=True)
     size = sum(path.stat().st_size for path in folder.iterdir())

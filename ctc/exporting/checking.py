@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,13 @@ def _made_up(learned: LearnedTask) -> Iterator[Row]:
     yield from draws.sample(names, min(len(names), _NAMES))
     for size in (task.pieces * learned.max_length + 9, *range(3 * _MIXTURES, 0, -3)):
         yield tuple(" ".join(draws.choices(words, k=size // (place + 1))) for place in range(len(task.fields)))
+
+
+def run_trials(folder: Path, trials: Sequence[Trial], encoder: Any) -> None:
+    """Put the trials' texts through the export, with `encoder` in place of its own session."""
+    model = replace(exported.load(folder), encoder=encoder)
+    for each in trials:
+        exported.predict(model, each.rows, each.task)
 
 
 def check(folder: Path, trials: Sequence[Trial], *, int8: bool) -> float:

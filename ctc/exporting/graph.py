@@ -115,18 +115,9 @@ def write_encoder(network: Network, prompt: Prompt | None, path: Path, *, words:
     program.save(path)
 
 
-def write_quantised(source: Path, path: Path) -> None:
-    """The graph with its weights in int8. Activations are quantised as they come."""
-    from onnxruntime.quantization import quantize_dynamic
-
-    with _quiet():
-        # With all 8 bits, sums overflow on an x86 CPU that lacks VNNI, and the export may be bound for one.
-        quantize_dynamic(source, path, op_types_to_quantize=["MatMul", "Gather"], per_channel=True, reduce_range=True)
-
-
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter and the quantiser talk of their own affairs. The self-check says whether they did well."""
+    """The exporter talks of its own affairs. The self-check says whether it did well."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:

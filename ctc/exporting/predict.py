@@ -42,6 +42,9 @@ Task = dict[str, Any]
 
 BATCH_TOKENS = 512
 CHUNK_ROWS = 512
+# An int8 encoder has this among its metadata, and gets batches of texts of one length. Padding can change the last
+# digits of sums, and rounding to 8 bits would make much more of that.
+UNPADDED = "ctc.unpadded"
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class Model:
     spelled: dict[int, list[int]]
     tasks: dict[str, Task]
     router: Task
+    unpadded: bool
 
 
 @dataclass(frozen=True)
@@ -76,8 +80,13 @@ def load(folder: str | Path = Path(__file__).parent) -> Model:
             place, name = key.split(".")
             entries[int(place)][name] = array
     tokenizer = batch_tokenizer(Tokenizer.from_file(str(folder / "tokenizer.json")))
-    encoder = onnxruntime.InferenceSession(str(folder / "encoder.onnx"), providers=["CPUExecutionProvider"])
-    return Model(encoder, tokenizer, dict(about["spelled"]), {task["name"]: task for task in entries[1:]}, entries[0])
+    encoder, tasks = session_of(folder / "encoder.onnx"), {task["name"]: task for task in entries[1:]}
+    unpadded = UNPADDED in encoder.get_modelmeta().custom_metadata_map
+    return Model(encoder, tokenizer, dict(about["spelled"]), tasks, entries[0], unpadded)
+
+
+def session_of(path: Path) -> Any:
+    return onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
 
 
 def predict(
@@ -249,6 +258,8 @@ def encode(model: Model, task: Task, pieces: Sequence[Piece], output: str) -> Ar
     while waiting:
         width = len(pieces[waiting[0]].ids)
         size = max(1, BATCH_TOKENS // width)
+        if model.unpadded:
+            size = sum(len(pieces[place].ids) == width for place in waiting[:size])
         places, waiting = waiting[:size], waiting[size:]
         batch = [pieces[place] for place in places]
         inputs = {

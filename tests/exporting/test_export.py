@@ -124,6 +124,8 @@ def test_int8_is_smaller_and_replaces_an_export_only_if_asked(traced, folders, t
     small, full = (exported.predict(exported.load(each), TEXTS, "things") for each in (out, folders[1]))
     gaps = np.subtract(*([each["probabilities"]["fruit"] for each in answers] for answers in (small, full)))
     assert 0 < np.abs(gaps).mean() < 0.1
+    loaded = exported.load(out)
+    assert_alike([exported.predict(loaded, [text], "things")[0] for text in TEXTS], small)
 
 
 @pytest.mark.parametrize("chosen", [None, "0"])
