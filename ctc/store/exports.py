@@ -3,12 +3,13 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
 from ctc.errors import CtcError
 from ctc.store.access import access_of, grant
-from ctc.store.files import sole_writer, sync
+from ctc.store.files import patiently, remedy_for, sole_writer, sync
 
 ENCODER = "encoder.onnx"
 # Only an encoder of over 2 GB has its weights there.
@@ -40,7 +41,7 @@ def staging(out: Path) -> Iterator[Path]:
     """A folder whose files take the place of the export in `out` if all goes well. Other files there stay."""
     made = not out.exists()
     try:
-        with sole_writer(out / _WORK):
+        with sole_writer(out / _WORK, temporary=True):
             try:
                 _settle(out)
                 staged = Path(mkdtemp(prefix=_STAGED, dir=out))
@@ -48,9 +49,9 @@ def staging(out: Path) -> Iterator[Path]:
                 _commit(staged, out)
             finally:
                 _settle(out)
-                shutil.rmtree(out / _WORK, ignore_errors=True)
     except OSError as error:
-        raise CtcError(f"Cannot write to {out} ({error.strerror}). Make room, or choose another folder.") from None
+        problem = f"Cannot write to {out} ({error.strerror})."
+        raise CtcError(f"{problem} {remedy_for(error)}, and export again. Or choose another folder.") from None
     finally:
         with suppress(OSError):
             if made:
@@ -64,7 +65,7 @@ def _commit(staged: Path, out: Path) -> None:
         sync(path)
         if access := access_of([out / path.name]) or usual:
             grant(path, access)
-    staged.replace(out / _READY)
+    patiently(partial(staged.replace, out / _READY))
     sync(out / _WORK)
 
 
@@ -73,11 +74,11 @@ def _settle(out: Path) -> None:
     ready = out / _READY
     if (ready / ENCODER).exists():
         for name in (_KEYSTONE, LARGE_WEIGHTS):
-            (out / name).unlink(missing_ok=True)
+            patiently(partial((out / name).unlink, missing_ok=True))
     for path in sorted(ready.glob("*"), key=lambda each: (each.name != ENCODER, each.name == _KEYSTONE)):
         # Each step reaches the disk before the next, so that a power cut keeps their order.
         sync(out)
-        path.replace(out / path.name)
+        patiently(partial(path.replace, out / path.name))
     shutil.rmtree(ready, ignore_errors=True)
     for folder in out.glob(f"{_STAGED}*"):
         if folder.is_dir() and all(path.name.startswith(_FILE_STARTS) for path in folder.iterdir()):

@@ -1,10 +1,12 @@
 """Writes that happen whole or not at all, and the lock that admits one writer."""
 
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -13,6 +15,27 @@ from ctc.store.access import Access, access_of, grant
 
 LOCK = ".lock"
 PARTIAL = ".partial"
+# How long to wait for another program to close a file: where work would be lost, and where little would.
+LONG_WAIT_SECONDS, SHORT_WAIT_SECONDS = 10.0, 0.5
+_PAUSE_SECONDS = 0.05
+
+Result = TypeVar("Result")
+
+
+def patiently(action: Callable[[], Result], seconds: float = LONG_WAIT_SECONDS) -> Result:
+    """Try again for a while if permission is denied. Windows denies it to replace or delete a file that is open."""
+    for _ in range(round(seconds / _PAUSE_SECONDS)):
+        with suppress(PermissionError):
+            return action()
+        time.sleep(_PAUSE_SECONDS)
+    return action()
+
+
+def remedy_for(error: OSError) -> str:
+    """What to do about a failed write, as the start of a sentence."""
+    if isinstance(error, PermissionError):
+        return "Close any program that has it open, or check its permissions"
+    return "Make room"
 
 
 def write_atomically(path: Path, content: bytes, usual: Access | None = None) -> None:
@@ -40,7 +63,7 @@ def stage(path: Path, content: bytes, usual: Access | None = None) -> None:
 
 
 def commit(path: Path) -> None:
-    _staged(path).replace(path)
+    patiently(partial(_staged(path).replace, path))
     sync(path.parent)
 
 
@@ -59,11 +82,11 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
+def sole_writer(folder: Path, *, temporary: bool = False) -> Iterator[None]:
     """Hold the folder's lock, or raise `CtcError` if another process does. The folder is made if need be.
 
-    The system drops the lock when its process ends, so a killed writer blocks nobody. A folder that was made here,
-    and that nothing was saved to, is removed again.
+    The system drops the lock when its process ends, so a killed writer blocks nobody. A folder that was made here
+    or is `temporary`, and that holds nothing else at the end, is removed.
     """
     lock, made = FileLock(folder / LOCK, timeout=0), not folder.exists()
     try:
@@ -76,8 +99,20 @@ def sole_writer(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(OSError):
-            if made and [path.name for path in folder.iterdir()] == [LOCK]:
-                (folder / LOCK).unlink()
-                folder.rmdir()
+        # Where the system allows it, under the lock: else the next writer could lock a file that is about to go.
+        denied = (made or temporary) and not _remove_if_bare(folder)
         lock.release()
+        # Windows does not allow it, but nor will it delete a file that the next writer has opened.
+        if denied:
+            _remove_if_bare(folder)
+
+
+def _remove_if_bare(folder: Path) -> bool:
+    """Remove the folder if it holds no more than the lock. False if permission is denied."""
+    try:
+        if all(path.name == LOCK for path in folder.iterdir()):
+            (folder / LOCK).unlink(missing_ok=True)
+            folder.rmdir()
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return True

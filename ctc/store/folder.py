@@ -1,11 +1,12 @@
 """Save and load a model. Tensor files are written first and never change; the manifest's rename commits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
+from tempfile import mkdtemp
 
 import safetensors.torch
 import torch
@@ -25,7 +26,7 @@ from ctc.model.plan import resolve
 from ctc.model.shedding import shed
 from ctc.spec import RUNTIME_SETTINGS, Exact, Settings, located
 from ctc.state import Damage, LearnedTask, State, Tensors, damage_report, damaged
-from ctc.store.files import LOCK, PARTIAL, sole_writer
+from ctc.store.files import LOCK, PARTIAL, remedy_for, sole_writer
 from ctc.store.hub import model_folder
 from ctc.store.journal import STAGED, TENSOR_FILE, named_in, tidy, transact, uncommitted
 from ctc.store.manifest import MANIFEST, Manifest, Pin, TaskEntry, digests, read_manifest, tensor_path
@@ -107,10 +108,27 @@ def save_state(
     try:
         transact(folder, manifest, contents)
     except OSError as error:
-        raise CtcError(
-            f"Cannot save to {folder} ({error.strerror}). What it held is unchanged. Make room, and try again."
-        ) from None
+        problem = f"Cannot save to {folder} ({error.strerror}). What it held is unchanged."
+        if isinstance(error, PermissionError) and (spare := _saved_beside(folder, manifest, contents)):
+            raise CtcError(
+                f"{problem} The new model is saved in {spare} instead. Use that folder, or put it in the place of "
+                f"{folder} once no program has it open."
+            ) from None
+        raise CtcError(f"{problem} {remedy_for(error)}, and try again.") from None
     return state
+
+
+def _saved_beside(folder: Path, manifest: Manifest, contents: Mapping[str, bytes]) -> Path | None:
+    """A new folder with the model, which only this user may read. None if that cannot be written either."""
+    with suppress(OSError):
+        spare = Path(mkdtemp(prefix=f"{folder.resolve().name}-new-", dir=folder.resolve().parent))
+        try:
+            transact(spare, manifest, contents)
+        except OSError:
+            spare.rmdir()
+        else:
+            return spare
+    return None
 
 
 def remove_run(folder: Path) -> None:

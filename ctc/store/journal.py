@@ -4,13 +4,14 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from ctc.errors import CtcError
 from ctc.store.access import access_of
-from ctc.store.files import PARTIAL, commit, stage, write_atomically
+from ctc.store.files import PARTIAL, SHORT_WAIT_SECONDS, commit, patiently, stage, write_atomically
 from ctc.store.manifest import MANIFEST, Digest, Manifest, digests, encode_manifest, read_manifest, tensor_path
 
 JOURNAL = ".ctc-journal"
@@ -60,7 +61,7 @@ def tidy(folder: Path) -> None:
             path = tensor_path(folder, digest)
             path.with_name(path.name + PARTIAL).unlink(missing_ok=True)
             if digest not in used:
-                path.unlink(missing_ok=True)
+                patiently(partial(path.unlink, missing_ok=True), SHORT_WAIT_SECONDS)
         (folder / STAGED).unlink(missing_ok=True)
         (folder / JOURNAL).unlink()
 

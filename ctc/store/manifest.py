@@ -17,6 +17,7 @@ from ctc.data.task import Task
 from ctc.errors import CtcError, first_line
 from ctc.spec import Exact, Settings
 from ctc.state import Score
+from ctc.store.files import SHORT_WAIT_SECONDS, patiently
 from ctc.store.results import RunResult
 
 FORMAT = 4
@@ -98,7 +99,7 @@ def read_manifest(folder: Path) -> Manifest:
     if not path.is_file():
         raise CtcError(f"{folder} is not a model: it has no {MANIFEST}. Check the path.")
     try:
-        body = json.loads(path.read_bytes())
+        body = json.loads(patiently(path.read_bytes, SHORT_WAIT_SECONDS))
         if body["format"] > FORMAT:
             raise CtcError(f"{path} has format {body['format']}, and this ctc reads up to {FORMAT}. Upgrade ctc.")
         if body.pop("checksum") != _checksum(body):

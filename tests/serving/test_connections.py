@@ -4,13 +4,14 @@ import json
 import re
 import signal
 import socket
-import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import psutil
 import pytest
+
+from tests.command import spawn
 
 DEADLINE = 30
 # Answers too large for the kernel's buffers.
@@ -28,9 +29,8 @@ batching.answers_to = held
 
 @contextmanager
 def serving(model, setup):
-    script = f"from ctc.serving import batching, limits, messages\n{setup}\nfrom ctc_cli.app import main\nmain()"
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([sys.executable, "-c", script, "serve", model, "--port", "0"], text=True, **pipes) as process:
+    imports = "from ctc.serving import batching, limits, messages"
+    with spawn("serve", model, "--port", 0, setup=f"{imports}\n{setup}") as process:
         try:
             url = re.search(r"127\.0\.0\.1:(\d+)", next(line for line in process.stderr if "Serving" in line))
             yield process, int(url[1])
