@@ -98,11 +98,11 @@ def quantise(path: Path, run_sample: Callable[[Any], object]) -> None:
             _look_up(draft, stored[words], node.input[1], node.output[0])
         else:
             draft.nodes.append(node)
-    used = {name for node in draft.nodes for name in node.input}
+    nodes, used = _needed(draft.nodes, {each.name for each in graph.output})
     constants = [each for name, each in (stored | draft.constants).items() if name in used]
     shapes = [each for each in graph.value_info if each.name in used]
     small = helper.make_model(
-        helper.make_graph(draft.nodes, graph.name, graph.input, graph.output, constants, value_info=shapes),
+        helper.make_graph(nodes, graph.name, graph.input, graph.output, constants, value_info=shapes),
         opset_imports=[*model.opset_import, helper.make_opsetid(_RUNTIME_OPERATORS, 1)],
         ir_version=model.ir_version,
     )
@@ -110,15 +110,27 @@ def quantise(path: Path, run_sample: Callable[[Any], object]) -> None:
     onnx.save(small, path)
 
 
+def _needed(nodes: Sequence[Any], outputs: set[str]) -> tuple[list[Any], set[str]]:
+    """The nodes that lead to the outputs, and the names of the values on the way."""
+    kept, used = [], set(outputs)
+    for node in reversed(nodes):
+        if used.intersection(node.output):
+            kept.append(node)
+            used.update(node.input)
+    return kept[::-1], used
+
+
 def _products(graph: Any) -> dict[str, _Product]:
     """By the name of the output."""
     matrices, found = {each.name for each in graph.initializer if len(each.dims) == 2}, {}
-    for node in graph.node:
-        if node.op_type in ("Gemm", "MatMul") and node.input[1] in matrices and node.input[0] not in matrices:
-            given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-            if (given.get("transA", 0), given.get("alpha", 1), given.get("beta", 1)) == (0, 1, 1):
-                states, weights, bias = (*node.input, None)[:3]
-                found[node.output[0]] = _Product(states, weights, bool(given.get("transB")), bias)
+    # The exporter leaves a large matrix to be transposed here if several nodes use it.
+    turned = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Transpose"}
+    for node in (node for node in graph.node if node.op_type in ("Gemm", "MatMul")):
+        states, factor, bias = (*node.input, None)[:3]
+        given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        plain = (given.get("transA", 0), given.get("alpha", 1), given.get("beta", 1)) == (0, 1, 1)
+        if plain and (weights := turned.get(factor, factor)) in matrices and states not in matrices:
+            found[node.output[0]] = _Product(states, weights, bool(given.get("transB")) != (factor in turned), bias)
     return found
 
 
@@ -157,8 +169,8 @@ def _weights(stored: Mapping[str, Any], product: _Product) -> Array:
 def _balance(peaks: Sequence[Array], weights: Sequence[Array]) -> Array:
     """What to divide each feature by, and multiply its weights by, to give both the same peak."""
     of_states, of_weights = np.max(peaks, axis=0), np.max([np.abs(each).max(axis=0) for each in weights], axis=0)
-    of_states, of_weights = (each.clip(min=_LEAST_PEAK * np.median(each) + _TINY) for each in (of_states, of_weights))
-    return np.sqrt(of_states / of_weights)
+    least = max(_LEAST_PEAK * float(np.median(of_states)), _TINY)
+    return np.sqrt(of_states.clip(min=least) / of_weights.clip(min=_TINY))
 
 
 def _rounded(rows: Array, steps: int) -> tuple[Array, Array]:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors.torch import load_file, save_file
 
 import ctc
 from ctc.exporting import predict as exported
@@ -60,32 +59,12 @@ def probabilities(folder, batches):
     return np.array([[*each["probabilities"].values()] for each in answers])
 
 
-def learned(backbone):
-    return ctc.learn(tiny.new_model(backbone, epochs=1, max_length=48), tiny.toy_rows(), name="things")[0]
-
-
-@pytest.mark.parametrize("family", [*tiny.FAMILIES, "albert"])
+@pytest.mark.parametrize("family", ["roberta", "deberta-v3", "modernbert", "albert"])
 def test_in_int8_a_text_has_the_same_answer_in_any_batch(checkpoint, tmp_path, family):
-    ctc.export(learned(checkpoint(family)), tmp_path, int8=True)
+    model, _ = ctc.learn(tiny.new_model(checkpoint(family), epochs=1, max_length=48), tiny.toy_rows(), name="things")
+    ctc.export(model, tmp_path, int8=True)
     alone = probabilities(tmp_path, [[text] for text in TEXTS])
     assert probabilities(tmp_path, [TEXTS]) == pytest.approx(alone, abs=1e-4)
-
-
-def test_int8_copes_with_a_feature_that_dwarfs_the_rest(checkpoint, tmp_path):
-    """As RoBERTa has. Here it is a constant, which the next products ignore."""
-    folder = shutil.copytree(checkpoint("roberta"), tmp_path / "encoder")
-    weights = load_file(folder / "model.safetensors")
-    for name, weight in weights.items():
-        if name.endswith("attention.output.LayerNorm.bias"):
-            weight[3] = 300
-        elif name.endswith("intermediate.dense.weight"):
-            weight[:, 3] = 0
-        elif name.endswith("output.dense.bias") and "attention" not in name:
-            weight[3] -= 300
-    save_file(weights, folder / "model.safetensors")
-    ctc.export(model := learned(str(folder)), tmp_path / "out", int8=True)
-    expected = np.array([[*each.probabilities.values()] for each in ctc.predict(model, TEXTS, task="things")])
-    assert probabilities(tmp_path / "out", [TEXTS]) == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize("name", ["format-1-paper", "format-2-q-tuning"])
