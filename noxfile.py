@@ -1,6 +1,7 @@
 """`nox` lints, checks types and runs the tests.
 
-`nox -s benchmarks` measures speed, `accuracy` scores users' data, `gpu` tries a GPU, and `durability` kills saves.
+`nox -s benchmarks` measures speed, `accuracy` scores users' data, `gpu` tries a GPU, `durability` kills saves, and
+`lowest` tries the oldest dependencies.
 """
 
 import sys
@@ -12,6 +13,22 @@ from nox.command import CommandFailed
 nox.options.sessions = ["lint", "types", "tests"]
 nox.options.reuse_venv = "yes"
 
+# Between them, these use every dependency.
+TESTS_OF_DEPENDENCIES = [
+    "tests/test_docs.py",
+    "tests/cli/test_help.py",
+    "tests/data",
+    "tests/backbones/test_sentence.py",
+    "tests/estimator/test_classifier.py",
+    "tests/experiments/report/test_report.py",
+    "tests/experiments/sweep/test_cluster.py",
+    "tests/exporting/test_export.py",
+    "tests/serving",
+    "tests/store/test_hub.py",
+    "tests/store/test_hub_failures.py",
+    "tests/store/test_pins.py",
+]
+
 
 def install(session: nox.Session, extra: str) -> None:
     session.install("--constraint", "constraints.txt", "--editable", f".[{extra}]")
@@ -21,6 +38,14 @@ def install(session: nox.Session, extra: str) -> None:
 def tests(session: nox.Session) -> None:
     install(session, "test")
     session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", "-m", "not machine_code", *session.posargs)
+
+
+@nox.session(python="3.11", reuse_venv=False)
+def lowest(session: nox.Session) -> None:
+    """The lowest version of each dependency that pyproject.toml allows. `nox -s lowest -- tests` runs every test."""
+    session.install("uv")
+    session.run_install("uv", "pip", "install", "--resolution=lowest-direct", "--editable", ".[test]")
+    session.run("pytest", "-m", "not machine_code", *(session.posargs or TESTS_OF_DEPENDENCIES))
 
 
 @nox.session

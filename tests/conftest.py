@@ -24,6 +24,8 @@ import ctc  # noqa: E402
 from tests import tiny  # noqa: E402
 
 torch.set_num_threads(1)
+# At the default threshold, a tenth of a test's time goes on collecting garbage.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session")
