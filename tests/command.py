@@ -42,7 +42,7 @@ def invoke(capsys, *arguments):
     return Outcome(stopped.value.code, *capsys.readouterr())
 
 
-def spawn(*arguments, environment=(), setup="", **_):
+def spawn(*arguments, environment=(), setup=""):
     """The command in a process of its own, with its three streams piped, after it has run the Python in `setup`.
 
     A variable that a library reads on import has no effect in `environment`. For that, use `spawn_afresh`.

@@ -212,5 +212,5 @@ def distinct_rows(topics=("fruit", "tools"), rows=20, seed=0):
 
 
 def slow(*values):
-    """Parameters whose cases run only under `nox -s tests`."""
+    """Parameters whose cases plain `pytest` leaves out."""
     return [pytest.param(value, marks=pytest.mark.slow) for value in values]
