@@ -63,7 +63,9 @@ def _find(rows: Sequence[Line], signs: Signs, *, forced: bool) -> tuple[Line | N
     if not forced and _is_labelled(_columns(rows, 0), signs):
         return None, False
     usual = Counter(filled(line.cells) for line in reversed(rows)).most_common(1)[0][0]
-    full = [i for i, line in enumerate(rows[:10]) if filled(line.cells) >= 2] if usual > 1 else []
+    full = [i for i, line in enumerate(rows[:10]) if filled(line.cells) >= 2]
+    # Where most rows are not labelled yet, only its names tell a header from a text with the delimiter in it.
+    full = full if usual > 1 else [i for i in full if len({*map(fold, rows[i].cells)} & signs.names) > 1]
     for index in full or [0]:
         known = {*map(fold, rows[index].cells)}.intersection(signs.names)
         # Further down, one known word is more likely a rare label than a header.

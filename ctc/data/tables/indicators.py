@@ -9,10 +9,12 @@ from ctc.data.tables.labels import label_key
 from ctc.data.tables.table import Line, Table
 from ctc.data.task import Task
 from ctc.errors import CtcError
+from ctc.events import Listener, Notice
 
 _BIT = r"(?:[01](?:\.0*)?|true|false)"
+_ITEM = rf"""["']?{_BIT}["']?"""
 # As JSON, Python and NumPy write one. With no brackets, two might be a number with a decimal comma.
-_VECTOR = re.compile(rf"[\[(]\s*{_BIT}(?:[,\s]+{_BIT})+\s*[\])]|{_BIT}(?:,\s*{_BIT}){{2,}}", re.IGNORECASE)
+_VECTOR = re.compile(rf"[\[(]\s*{_ITEM}(?:[,\s]+{_ITEM})+\s*[\])]|{_BIT}(?:[,;|]\s*{_BIT}){{2,}}", re.IGNORECASE)
 
 
 def bits_of(cell: str) -> tuple[bool, ...] | None:
@@ -23,7 +25,7 @@ def bits_of(cell: str) -> tuple[bool, ...] | None:
 
 
 def vector_labels(
-    table: Table, lines: Sequence[Line], column: int, like: Task | None
+    table: Table, lines: Sequence[Line], column: int, like: Task | None, notify: Listener
 ) -> dict[str, tuple[str, ...]] | None:
     """Each distinct cell's labels, which are the places of its ones from 0. None if the cells are no such vectors.
 
@@ -36,7 +38,8 @@ def vector_labels(
         return None
     # A list of labels has none twice.
     sure = next((bits for bits in vectors.values() if bits and len({*bits}) < len(bits)), None)
-    if not sure and (None in vectors.values() or (like and like.multi_label and len(known) > 2)):
+    named = None in vectors.values() or any({*cell} & {*"\"'"} for cell in vectors)
+    if not sure and (named or (like and like.multi_label and len(known) > 2)):
         return None
     width = len(sure or (0, 1))
     if odd := [cell for cell, bits in vectors.items() if len(bits or ()) != width]:
@@ -45,6 +48,7 @@ def vector_labels(
             f"{table.name}, line {cells[first]}: '{table.columns[column]}' is {shorten(first, 60)}, where other rows "
             f"have {width} zeros and ones, one for each label. Give every row such a list, or its labels once each."
         )
+    notify(Notice(f"{table.name}: each list of {width} zeros and ones is read as the places of its ones, from 0."))
     return {cell: tuple(str(place) for place, bit in enumerate(bits or ()) if bit) for cell, bits in vectors.items()}
 
 

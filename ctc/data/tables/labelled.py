@@ -116,7 +116,7 @@ def survey_labelled(
     several = (like.multi_label or reading.multi_label) if like else reading.multi_label
     if len(columns) > 1:
         lines = without_labels(lines, unanswered(table, lines, columns), columns, "a label's column left open")
-    sets = row_labels(table, lines, columns, several, like)
+    sets = row_labels(table, lines, columns, several, like, notify)
     none = [not labels and says_none(line, columns, predicted) for line, labels in zip(lines, sets, strict=True)]
     several = is_multi_label({*sets}, several, some_have_none=any(none) and not like)
     flaws = [

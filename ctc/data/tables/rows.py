@@ -18,15 +18,22 @@ from ctc.data.tables.labels import (
 from ctc.data.tables.table import Line, Table
 from ctc.data.task import Task
 from ctc.errors import CtcError
+from ctc.events import Listener
 
 
 def row_labels(
-    table: Table, lines: Sequence[Line], columns: Sequence[int], several: bool | None, like: Task | None
+    table: Table,
+    lines: Sequence[Line],
+    columns: Sequence[int],
+    several: bool | None,
+    like: Task | None,
+    notify: Listener,
 ) -> list[tuple[str, ...]]:
     if len(columns) > 1:
         sets = [tuple(table.columns[i] for i in columns if label_key(line.cells[i]) in YES) for line in lines]
     else:
-        meant = vector_labels(table, lines, columns[0], like) or _cell_labels(table, lines, columns[0], several, like)
+        vectors = vector_labels(table, lines, columns[0], like, notify)
+        meant = vectors or _cell_labels(table, lines, columns[0], several, like)
         sets = [meant.get(line.cells[columns[0]].strip(), ()) for line in lines]
     return [(", ".join(in_order(each)),) if len(each) > 1 and several is False else each for each in sets]
 

@@ -32,6 +32,11 @@ def test_zeros_and_ones_mark_the_places_of_the_labels(written):
     assert sets_of(*map(written, ([0, 1], [1, 0], [0, 1]))) == (["1", "0", "1"], False)
 
 
+def test_as_strings_they_are_vectors_only_if_one_comes_twice():
+    assert sets_of(["0", "1", "1"], ["0", "0", "0"]) == sets_of("0|1|1", "0|0|0") == (["1,2", ""], True)
+    assert sets_of(["0", "1"], ["1", "0"]) == (["0,1", "1,0"], True)
+
+
 def test_lists_of_the_labels_numbers_stay_as_they_are():
     assert sets_of([0], [0, 1], [1]) == (["0", "0,1", "1"], True)
     assert sets_of([0, 1], [1, 2], [0, 2]) == (["0,1", "1,2", "0,2"], True)

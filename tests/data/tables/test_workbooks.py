@@ -39,6 +39,11 @@ def test_a_label_merged_downwards_is_each_rows_and_a_title_merged_across_is_no_h
     assert (rows, table.skipped) == (SORTED, ())
 
 
+def test_the_header_is_found_below_a_title_when_most_rows_await_a_label(tmp_path):
+    waiting = [(text,) for text, _ in ROWS[3:]]
+    assert read(workbook(tmp_path / "a.xlsx", [("Menu",), (), HEADER, *ROWS[:3], *waiting]))[0] == ROWS[:3]
+
+
 def test_excels_escapes_are_undone_once(tmp_path):
     rows = [("Cold_x000D_\nand late", "tea"), ("It says _x005F_x000D_ here", "cake")]
     assert read(workbook(tmp_path / "a.xlsx", [HEADER, *rows]))[0] == [
