@@ -1,12 +1,13 @@
 """The public verbs under default settings, on a pretend card with bf16 and on one that scales an fp16 loss."""
 
-import shutil
 from contextlib import contextmanager
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
 import ctc
-from ctc.events import Notice
+from ctc.events import Notice, ignore
 from ctc.methods import METHODS
 from tests.pretend_cuda import NEW_CARD, OLD_CARD, pretend_cuda
 from tests.tiny import FAMILIES, small, toy_rows, write_csv
@@ -68,37 +69,39 @@ def test_run_replays_its_steps_and_scores_as_on_the_cpu(checkpoint, two_tasks, t
     assert result.average > 80
 
 
-@pytest.mark.slow
-@BOTH_CARDS
-def test_learn_replays_its_steps_and_answers_as_on_the_cpu(checkpoint, tmp_path, card):
+def life_of_a_model(folder, backbone, listener=ignore):
+    """What a user sees as a model learns, is updated, learns a second task and reviews rows. No device is named."""
+    settings = {"backbone": backbone}
     # With fewer, too few rows are held out to judge a prompt, and none is trained.
-    rows = toy_rows(("fruit", "tools", "pets"), rows=75)
-    with without_fallback(card) as (driver, listener):
-        ctc.learn(tmp_path / "card", rows, name="things", settings={"backbone": checkpoint()}, on_event=listener)
-        found = probabilities(tmp_path / "card")
-    ctc.learn(tmp_path / "cpu", rows, name="things", settings={"backbone": checkpoint(), "device": "cpu"})
-    assert_replayed(driver, card)
-    assert found == pytest.approx(probabilities(ctc.load(tmp_path / "cpu", device="cpu")), abs=ROUNDING)
-    assert found == pytest.approx(probabilities(ctc.load(tmp_path / "card", device="cpu")), abs=ROUNDING)
+    ctc.learn(folder, toy_rows(("fruit", "tools", "pets"), 75), name="things", settings=settings, on_event=listener)
+    learned = probabilities(folder)
+    ctc.learn(folder, toy_rows(("fruit", "pets"), 8, seed=2), update=True, on_event=listener)
+    updated = probabilities(folder)
+    ctc.learn(folder, [(text, f"sky {len(text) % 2}") for text, _ in toy_rows(("sky",), 12)], name="weather")
+    routed = [each.task for each in ctc.predict(folder, ["apple plum pear", "cloud moon star"])]
+    suspect = ctc.review(folder, [*toy_rows(rows=5, seed=3), ("saw drill hammer nail", "fruit")], task="things")[0]
+    return SimpleNamespace(learned=learned, updated=updated, routed=routed, suspect=(suspect.index, suspect.suggested))
+
+
+@pytest.fixture(scope="module")
+def on_the_cpu(checkpoint, tmp_path_factory):
+    with patch("torch.cuda.is_available", lambda: False):
+        return life_of_a_model(tmp_path_factory.mktemp("cpu"), checkpoint())
 
 
 @pytest.mark.slow
 @BOTH_CARDS
-def test_an_update_a_prediction_and_a_review_agree_with_the_cpus(model, tmp_path, card):
-    def outcomes(folder, **machine):
-        ctc.learn(folder, toy_rows(("fruit", "pets"), 8, seed=2), name="things", update=True, settings=machine)
-        loaded = ctc.load(folder, **machine)
-        suspect = ctc.review(loaded, [*toy_rows(rows=5, seed=3), ("saw drill hammer nail", "fruit")], task="things")[0]
-        routed = [each.task for each in ctc.predict(loaded, ["apple plum pear", "cloud moon star"])]
-        return probabilities(loaded, task="things"), (suspect.index, suspect.suggested), routed
-
-    twin = shutil.copytree(model, tmp_path / "twin")
-    with without_fallback(card) as (driver, _):
-        found = outcomes(model, precision="bf16" if card.has_bf16 else "fp16")
-    expected = outcomes(twin, device="cpu")
-    assert driver.cudnn_allowed
-    assert found[0] == pytest.approx(expected[0], abs=ROUNDING)
-    assert found[1:] == expected[1:] == ((10, ("tools",)), ["things", "nature"])
+def test_learn_replays_its_steps_and_all_verbs_answer_as_on_the_cpu(checkpoint, on_the_cpu, tmp_path, card):
+    with without_fallback(card) as (driver, listener):
+        found = life_of_a_model(tmp_path, checkpoint(), listener)
+    assert_replayed(driver, card)
+    assert found.learned == pytest.approx(on_the_cpu.learned, abs=ROUNDING)
+    assert found.updated == pytest.approx(on_the_cpu.updated, abs=ROUNDING)
+    assert found.updated != found.learned
+    assert found.routed == on_the_cpu.routed == ["things", "weather"]
+    assert found.suspect == on_the_cpu.suspect == (10, ("tools",))
+    moved = ctc.load(tmp_path, device="cpu")
+    assert probabilities(moved, task="things") == pytest.approx(found.updated, abs=ROUNDING)
 
 
 def assert_trains_as_on_the_cpu(backbone, tasks, **settings):
