@@ -35,7 +35,8 @@ def test_methods_are_tested_only_against_those_that_are_told_as_much(add, report
 
 def test_the_papers_row_is_not_filled_by_a_run_that_was_told_more(add, report):
     add(60, method="replay", task_known=True)
-    assert "The paper's standard" not in report().out
+    shown = report().out
+    assert ("replay" in shown, "The paper's standard" in shown) == (True, False)
 
 
 @pytest.mark.parametrize(
