@@ -40,8 +40,9 @@ def test_fit_is_the_share_of_a_tasks_own_texts_that_lie_further_out():
 
 def test_confidence_is_high_between_distinct_tasks_and_even_between_twins():
     one, twin, far = (fit_gaussian(cloud(200, shift, seed)) for shift, seed in [(0, 0), (0, 1), (2, 2)])
-    assert all(r.task == 0 and r.confidence > 0.9 for r in route(build_router([one, far]), cloud(50, seed=3)))
-    assert all(r.confidence < 0.6 for r in route(build_router([one, twin]), cloud(50, seed=3)))
+    distinct, twins = (route(build_router([one, other]), cloud(50, seed=3)) for other in (far, twin))
+    assert [(each.task, each.confidence > 0.9) for each in distinct] == [(0, True)] * 50
+    assert [each.confidence < 0.6 for each in twins] == [True] * 50
 
 
 def routed(folder, texts):
