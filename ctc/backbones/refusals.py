@@ -66,10 +66,10 @@ def unloadable(
 def _of_another_kind(name: str, source: str, revision: str | None) -> CtcError | None:
     import transformers
 
-    config, modules, tokenizer = (
-        json.loads(path.read_bytes()) if (path := find_file(source, revision, file)) else {}
-        for file in ("config.json", "modules.json", "tokenizer_config.json")
-    )
+    def read(file: str) -> Any:
+        return json.loads(path.read_bytes()) if (path := find_file(source, revision, file)) else {}
+
+    config, modules, tokenizer = map(read, ("config.json", "modules.json", "tokenizer_config.json"))
     kind, first = config.get("model_type"), modules[0] if modules else {}
     if kind == "model2vec" or first.get("type", "").endswith("StaticEmbedding"):
         return unsuitable(name, "is a table of static embeddings, as model2vec makes, and has no layers to run")

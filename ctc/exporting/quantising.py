@@ -33,7 +33,8 @@ class _Product:
     states: str
     weights: str
     transposed: bool
-    bias: str | None
+    # Empty if it has none, as in ONNX.
+    bias: str
 
 
 @dataclass
@@ -126,7 +127,7 @@ def _products(graph: Any) -> dict[str, _Product]:
     # The exporter leaves a large matrix to be transposed here if several nodes use it.
     turned = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Transpose"}
     for node in (node for node in graph.node if node.op_type in ("Gemm", "MatMul")):
-        states, factor, bias = (*node.input, None)[:3]
+        states, factor, bias = (*node.input, "")[:3]
         given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
         plain = (given.get("transA", 0), given.get("alpha", 1), given.get("beta", 1)) == (0, 1, 1)
         if plain and (weights := turned.get(factor, factor)) in matrices and states not in matrices:

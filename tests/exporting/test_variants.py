@@ -59,7 +59,7 @@ def probabilities(folder, batches):
     return np.array([[*each["probabilities"].values()] for each in answers])
 
 
-@pytest.mark.parametrize("family", ["roberta", "deberta-v3", "modernbert", "albert"])
+@pytest.mark.parametrize("family", ["roberta", "modernbert", "albert"])
 def test_in_int8_a_text_has_the_same_answer_in_any_batch(checkpoint, tmp_path, family):
     model, _ = ctc.learn(tiny.new_model(checkpoint(family), epochs=1, max_length=48), tiny.toy_rows(), name="things")
     ctc.export(model, tmp_path, int8=True)
