@@ -98,7 +98,8 @@ def in_stored_precision(settings: Settings, stored: Exact | None, notify: Listen
     device = choose_device(settings.device)
     if stored is None:
         return settings if device.type == "cuda" else replace(settings, precision="fp32")
-    if not emulates(device, stored):
+    # A model that moves from one CPU to another keeps its answers.
+    if not emulates(device, stored) or (device.type, stored) == ("cpu", "bf16"):
         return replace(settings, precision=stored)
     notify(
         Notice(

@@ -197,7 +197,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             with TemporaryDirectory() as folder:
                 for name, content in state["model_"].items():
                     Path(folder, name).write_bytes(content)
-                self.model_ = load(Path(folder), device=(self.settings or {}).get("device", "auto"))
+                machine = {name: (self.settings or {}).get(name, "auto") for name in ("device", "precision")}
+                self.model_ = load(Path(folder), **machine)
 
 
 @contextmanager

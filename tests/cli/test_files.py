@@ -31,7 +31,8 @@ def test_learn_and_info_say_when_texts_are_kept(capsys, checkpoint, tmp_path, mo
     outcome = invoke(capsys, "learn", kept, file, "--backbone", checkpoint(), "--epochs", 1, "--method", "replay")
     assert "replay keeps 2 training texts" in outcome.err
     assert "keeps training texts: 2 of shop" in invoke(capsys, "info", kept).out
-    assert "keeps" not in invoke(capsys, "info", model).out
+    told = invoke(capsys, "info", model).out
+    assert ("things" in told, "keeps" in told) == (True, False)
 
 
 def test_the_json_of_each_command(capsys, model, tmp_path):

@@ -53,6 +53,7 @@ def test_a_whole_pool_holds_out_a_tenth():
 def test_repeated_texts_stay_on_one_side(sizes):
     base = pool(30, 30)
     splits = draw(Examples(base.rows * 2, base.labels * 2), sizes, test=Examples(base.rows[::7], base.labels[::7]))
+    assert min(len(splits.train), len(splits.test)) > 0
     assert not overlap(splits)
 
 

@@ -30,7 +30,6 @@ def of_emulation(events):
     [
         ("fp16", "cpu", False, "fp32"),
         ("fp16", "cpu", True, "fp32"),
-        ("bf16", "cpu", False, "fp32"),
         ("bf16", "cpu", True, "bf16"),
         ("bf16", "cuda:0", False, "bf16"),
         ("bf16", "cuda:1", False, "fp16"),

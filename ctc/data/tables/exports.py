@@ -34,13 +34,14 @@ def from_tool(record: Any) -> Any:
             # Early doccano. A span keeps its offsets, by which it is refused later.
             return Record({"text": text}, {"label": [e if "start_offset" in e else e["label"] for e in done]})
         case {"fields": {**fields}, "responses": {**responses}}:
-            asked = [*(record.get("suggestions") or ()), *responses]
+            asked: list[Any] = [*(record.get("suggestions") or ()), *responses]
             return _argilla(fields, {question: responses.get(question) for question in asked})
         case {} if any(isinstance(key, str) and key.endswith(_ARGILLA_SIGNS) for key in record):
             return _flat_argilla(record)
         case {"annotator": _} | {"annotation_id": _}:
-            # Label Studio's JSON-MIN.
-            return {key: control_value(value) for key, value in record.items()}
+            # Label Studio's JSON-MIN. An object with more keys is the user's own.
+            own = {key: value for key, value in record.items() if isinstance(value, Mapping) and len(value) > 1}
+            return {key: control_value(value) for key, value in record.items()} | own
     return record
 
 

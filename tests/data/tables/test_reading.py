@@ -9,7 +9,7 @@ import datasets
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import ctc
@@ -275,5 +275,7 @@ def test_whatever_csv_writer_writes_reads_back_whole(tmp_path_factory, rows, hea
     path.write_bytes(as_csv([names] * header + rows, lineterminator="\r\n", quoting=quoting).encode())
     # With no header, random cells cannot show that there is none, nor that a lone column's tabs are text.
     reading = Reading() if header else Reading(header=False, delimiter="none" if len(names) == 1 else None)
+    # With no header, lines whose commas all precede a space are whole texts.
+    assume(header or not any(cell.startswith(" ") for row in rows for cell in row[1:]))
     with open_table(path, reading, labelled=False) as table:
         assert [list(line.cells) for line in table.lines] == rows
