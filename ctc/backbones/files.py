@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ctc.core.hub import any_failure
+from ctc.core.hub import any_failure, is_absent
 from ctc.errors import CtcError
 
 
@@ -21,7 +21,6 @@ def find_file(name: str, revision: str | None, file: str) -> Path | None:
     Raises `CtcError` if the cache cannot tell and the Hub does not answer.
     """
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     if Path(name).is_dir():
         return path if (path := Path(name, file)).is_file() else None
@@ -30,7 +29,7 @@ def find_file(name: str, revision: str | None, file: str) -> Path | None:
     try:
         return Path(hf_hub_download(name, file, revision=revision))
     except Exception as error:  # Hub clients share no base class.
-        if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
+        if is_absent(error):
             return None
         failure = any_failure(error)
         raise CtcError(f"Cannot fetch {file} of '{name}' ({failure.reason}). {failure.advice}") from error

@@ -62,9 +62,19 @@ def failure_on_asking(
             url = hf_hub_url(name, file, revision=revision, repo_type=repo_type)
             get_hf_file_metadata(url, timeout=PATIENCE_SECONDS)
         except Exception as error:  # The Hub's clients share no base class.
-            if failure := hub_failure(error):
+            if not is_absent(error) and (failure := hub_failure(error)):
                 return failure
     return None
+
+
+def is_absent(error: BaseException) -> bool:
+    """Whether the answer to a request for a file is that there is no such file. Mirrors say so with a bare 404."""
+    from huggingface_hub import errors
+
+    answer = next((each for each in _with_causes(error) if isinstance(each, errors.HfHubHTTPError)), None)
+    if answer is None or isinstance(answer, errors.RepositoryNotFoundError | errors.RevisionNotFoundError):
+        return False
+    return answer.response.status_code == 404
 
 
 def _with_causes(error: BaseException | None) -> Iterator[BaseException]:

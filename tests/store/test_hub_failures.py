@@ -98,6 +98,15 @@ def test_a_failure_after_the_config_keeps_its_reason(hub, answer_with, checkpoin
     assert ANSWERS[case][2] in message(lambda: with_weights(open_checkpoint("acme/thing"), download=True))
 
 
+def test_a_mirrors_bare_404_for_an_optional_file_is_no_failure(hub, answer_with, checkpoint):
+    hub.publish("acme/thing", checkpoint())
+    hub.files("acme/thing")["model.safetensors"] = b"These are no weights."
+    usual = hub.answer
+    answer_with(lambda request: http.Response(404) if (own := usual(request)).status_code == 404 else own)
+    assert find_file("acme/thing", None, "modules.json") is None
+    assert "404" not in message(lambda: with_weights(open_checkpoint("acme/thing"), download=True))
+
+
 @pytest.mark.parametrize(
     ("case", "advice"),
     [("expired", "may write"), ("forbidden", "may write"), ("limited", "Wait a few"), ("broken", "Try again later")],
