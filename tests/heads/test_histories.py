@@ -205,7 +205,7 @@ def f1(given, truth):
     return float(2 * (given & truth).sum() / (given.sum() + truth.sum()))
 
 
-@pytest.mark.parametrize("seed", [*range(2), *slow(*range(2, 8))])
+@pytest.mark.parametrize("seed", [0, *slow(*range(1, 8))])
 @pytest.mark.parametrize("target", [SINGLE_LABEL, MULTI_LABEL], ids=["single-label", "multi-label"])
 def test_any_history_leaves_the_statistics_of_its_rows(target, seed):
     rng, labels = random.Random(seed), TOPICS[:5]

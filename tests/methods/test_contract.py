@@ -31,7 +31,9 @@ from tests.tiny import (
 )
 
 RECIPES = ["fast", *slow("paper")]
-LIKE_INFOCOMP = ("per-task", "progprompt", "q-tuning", "probe")
+# The quick run has one method of each family.
+QUICK = ("infocomp", "replay")
+EVERY_METHOD = [*QUICK, *slow(*(name for name in METHODS.built_in if name not in QUICK))]
 
 
 def first_logits(model):
@@ -84,7 +86,7 @@ def test_the_same_seed_gives_the_same_model(checkpoint, method):
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize("method", METHODS.built_in)
+@pytest.mark.parametrize("method", EVERY_METHOD)
 def test_a_method_resumes_to_the_same_bits(checkpoint, tmp_path, method):
     sizes = {"tasks": ("tickets", "reviews"), "shots": 4, "test_size": 4, "epochs": 1}
     spec = ctc.ContinualRun(backbone=checkpoint(), device="cpu", **sizes, **small(method, checkpoint()))
@@ -101,9 +103,7 @@ def test_a_method_resumes_to_the_same_bits(checkpoint, tmp_path, method):
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize(
-    "method", [*(name for name in METHODS.built_in if name not in LIKE_INFOCOMP), *slow(*LIKE_INFOCOMP)]
-)
+@pytest.mark.parametrize("method", EVERY_METHOD)
 def test_a_method_grows_predicts_row_by_row_and_forgets(checkpoint, quick, tmp_path, method):
     events, settings = [], quick | small(method, checkpoint())
     for name, topics in (("things", ("fruit", "tools")), ("nature", ("pets", "sky", "fruit"))):
