@@ -74,6 +74,6 @@ def test_a_text_is_unreadable_if_it_is_unknown_or_only_spelled_out(text, marked)
     core.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, unk_token="[UNK]")
     shipped = exported.Model(
-        None, exported.batch_tokenizer(core), {}, {}, {"legibility": vars(legibility_of(tokenizer))}
+        None, exported.batch_tokenizer(core), {}, {}, {"legibility": vars(legibility_of(tokenizer))}, unpadded=False
     )
     assert unreadable([(text,)], tokenizer) == exported.unreadable(shipped, [(text,)]) == [marked]

@@ -81,7 +81,7 @@ def test_the_routes_and_their_keys(client):
     }
 
     # A new task needs no restart, and a pair task's text is a list.
-    pairs = [{"left": text, "right": label, "label": label} for text, label in rows(("fruit", "tools"), 4, 0)]
+    pairs = [{"left": text, "right": text[::-1], "label": label} for text, label in rows(("fruit", "tools"), 4, 0)]
     ctc.learn("model", pairs, name="pairs", reading=ctc.Reading(text=["left", "right"], label="label"))
     assert [each["task"] for each in predictions(client, texts=[["apple", "fruit"]], task="pairs")] == ["pairs"]
 
