@@ -1,6 +1,7 @@
 """Each adapter, prompt method and form of reading. Every case is a trace of its own."""
 
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +25,8 @@ def export_and_compare(model, out):
     assert_answers_alike(model, out)
 
 
-@pytest.mark.parametrize("prompts", [None, "input"])
-@pytest.mark.parametrize("family", tiny.FAMILIES)
+# The generic adapter has only input prompts.
+@pytest.mark.parametrize(("family", "prompts"), [*product(tiny.FAMILIES, [None]), *product(tiny.TUNED, ["input"])])
 def test_each_adapter(checkpoint, tmp_path, family, prompts):
     export_and_compare(tiny.new_model(checkpoint(family), epochs=1, prompts=prompts, max_length=48), tmp_path)
 

@@ -90,8 +90,8 @@ def assert_compiled_equals_eager(backbone, **settings):
 @pytest.mark.machine_code
 @pytest.mark.unchecked
 @pytest.mark.parametrize("device", DEVICES)
-def test_the_compiled_step_equals_the_eager_one(checkpoint, device):
-    assert_compiled_equals_eager(checkpoint(), device=device)
+def test_the_compiled_step_equals_the_eager_one(shallow, device):
+    assert_compiled_equals_eager(shallow(), device=device)
 
 
 @pytest.mark.slow

@@ -59,15 +59,26 @@ def _connected(address: str) -> Iterator[Any]:
     with private_ray() if address == LOCAL else nullcontext():
         import ray
 
-        own: dict[str, Any] = {"include_dashboard": False} if address == LOCAL else {}
         try:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+            _connect(ray, address)
         except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             raise _unreachable(address, error) from None
         try:
             yield ray
         finally:
             ray.shutdown()
+
+
+def _connect(ray: Any, address: str, retries: int = RETRIES) -> None:
+    own: dict[str, Any] = {"include_dashboard": False} if address == LOCAL else {}
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+    except ConnectionAbortedError:
+        if not retries:
+            raise
+        # The process that a head forks for each client now and then dies at birth: ray-project/ray#63202.
+        ray.shutdown()
+        _connect(ray, address, retries - 1)
 
 
 def _knock(address: str) -> None:

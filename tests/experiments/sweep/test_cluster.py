@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -87,6 +88,17 @@ def test_a_machine_that_is_no_node_is_told_of_the_client_address(monkeypatch, tm
             list(cluster.on_ray(cluster.Cluster(address), [Job("run", ContinualRun(), tmp_path)], ignore))
 
 
+def test_a_client_server_that_fails_to_start_is_tried_again_but_not_for_ever(monkeypatch, tmp_path):
+    init = Mock(side_effect=ConnectionAbortedError("Initialization failure from server"))
+    ray = SimpleNamespace(init=init, shutdown=Mock(), exceptions=SimpleNamespace(RayError=OSError))
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    with socket.create_server(("127.0.0.1", 0)) as head:
+        where = cluster.Cluster(f"ray://127.0.0.1:{head.getsockname()[1]}")
+        with pytest.raises(ctc.CtcError, match="Initialization failure"):
+            list(cluster.on_ray(where, [Job("run", ContinualRun(), tmp_path)], ignore))
+    assert init.call_count == 1 + cluster.RETRIES
+
+
 def test_a_client_address_asks_for_the_extra_before_anything_is_read(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "grpc", None)
     with pytest.raises(ctc.CtcError, match="needs the 'ray' extra"):
@@ -97,6 +109,8 @@ def test_a_client_address_asks_for_the_extra_before_anything_is_read(monkeypatch
 @pytest.mark.unchecked
 def test_a_sweep_runs_through_the_client_server(capsys, monkeypatch, tmp_path, checkpoint):
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
+    # gRPC's own handlers of a fork are what kills the head's child now and then.
+    monkeypatch.setenv("GRPC_ENABLE_FORK_SUPPORT", "0")
     file = write_grid(tmp_path, checkpoint(), "seed = [0]")
     with own_head() as address, spawn("sweep", file, "--out", tmp_path / "ray", "--ray", address) as sweep:
         try:
