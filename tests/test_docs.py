@@ -35,6 +35,7 @@ def clone(tmp_path, monkeypatch, checkpoint):
     monkeypatch.setattr(opening, "DEFAULT_BACKBONE", checkpoint())
 
 
+@pytest.mark.slow
 @slow_if_released("docs/guide.md", "sh")
 @pytest.mark.unchecked
 @pytest.mark.usefixtures("clone")

@@ -116,6 +116,7 @@ def test_a_saved_model_works_with_its_plug_in_and_names_it_when_it_is_gone(
         assert f"needs the plug-in {key} from package 'ctc-example'" in invoke(capsys, *command).err
 
 
+@pytest.mark.slow
 def test_an_adapter_that_is_installed_later_leaves_a_stored_model_as_it_was(checkpoint, site, tmp_path, monkeypatch):
     ctc.learn(tmp_path, toy_rows(), name="things", settings={"backbone": checkpoint("electra"), "epochs": 1})
     before = list(ctc.predict(tmp_path, ["apple pear", "saw"]))

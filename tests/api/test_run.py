@@ -154,9 +154,10 @@ def test_a_run_leaves_the_global_random_state_alone(spec, method):
     assert torch.equal(before, torch.get_rng_state())
 
 
+@pytest.mark.slow
 @pytest.mark.real
 @pytest.mark.unchecked
-@pytest.mark.parametrize(("recipe", "epochs"), [("fast", 1), pytest.param("paper", 8, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("recipe", "epochs"), [("fast", 1), ("paper", 8)])
 def test_both_recipes_learn_ag_on_minilm(data_dir, recipe, epochs):
     sizes = {"shots": 20, "validation_shots": 5, "test_size": 100, "max_length": 32}
     quicker = {"rate": 1e-3, "head_rate": 3e-3} if recipe == "paper" else {}

@@ -127,6 +127,7 @@ def files(request, folder, quick, tmp_path):
     return pickled(fitted(quick)) if request.param == "pickled" else files_in(folder)
 
 
+@pytest.mark.slow
 def test_no_form_of_a_model_tells_a_secret_from_a_decoy(files):
     assert found([*SECRETS, *DECOYS, COMMON], files) == [COMMON]
     everything = b"".join(files.values()).lower()

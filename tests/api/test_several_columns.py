@@ -29,6 +29,7 @@ def test_the_command_learns_and_updates_a_task_for_each(tmp_path, capsys, checkp
     assert "Give --label once" in invoke(capsys, "eval", model, later, "--task", "kind", *flags).err
 
 
+@pytest.mark.slow
 def test_each_task_is_as_if_learned_in_turn_even_from_a_stream(quick):
     model, report = ctc.learn(ctc.new_model(quick), records(ROWS), name="shop", reading=BOTH)
     assert [each.task for each in (report, *report.others)] == ["shop-kind", "shop-length"]

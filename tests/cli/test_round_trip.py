@@ -69,6 +69,7 @@ def assert_reads_back(content, task, rows):
         assert [tuple(line.cells[: len(task.fields)]) for line in unlabelled.lines] == [texts for texts, _ in rows]
 
 
+@pytest.mark.slow
 @pytest.mark.unchecked
 @examples
 @given(tasks_and_rows())
@@ -84,6 +85,7 @@ def test_what_review_writes_reads_back(case):
         read_labelled(io.BytesIO(blank), ctc.Reading(), ignore, like=task)
 
 
+@pytest.mark.slow
 @pytest.mark.unchecked
 @examples
 @given(tasks_and_rows())

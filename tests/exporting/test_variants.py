@@ -25,8 +25,12 @@ def export_and_compare(model, out):
     assert_answers_alike(model, out)
 
 
-# The generic adapter has only input prompts.
-@pytest.mark.parametrize(("family", "prompts"), [*product(tiny.FAMILIES, [None]), *product(tiny.TUNED, ["input"])])
+# A trace takes seconds, so families that share an adapter share its two kinds of prompt. BERT has the tests below.
+LAYER = ("xlm-roberta", "deberta", "deberta-v3", "distilbert", "mpnet", "modernbert")
+INPUT = ("roberta", "deberta", "deberta-v2", "distilbert", "mpnet", "modernbert", *tiny.GENERIC)
+
+
+@pytest.mark.parametrize(("family", "prompts"), [*product(LAYER, [None]), *product(INPUT, ["input"])])
 def test_each_adapter(checkpoint, tmp_path, family, prompts):
     export_and_compare(tiny.new_model(checkpoint(family), epochs=1, prompts=prompts, max_length=48), tmp_path)
 

@@ -59,6 +59,7 @@ def test_the_readmes_commands_and_python_on_files_of_ones_own(capsys):
     assert "subscription" in tasks_of("model")["tickets"]
 
 
+@pytest.mark.slow
 def test_the_guides_commands(capsys):
     given = {command: printed(capsys, command) for command in commands(*blocks("docs/guide.md", "sh"))}
     assert [*tasks_of("model")] == ["tickets", "tags"]

@@ -105,6 +105,7 @@ def rehearsal(tmp_path_factory, quick):
     return rehearse
 
 
+@pytest.mark.slow
 @pytest.mark.unchecked
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CTC_MISHAPS", len(COMMANDS)))))
 def test_a_mishap_loses_nothing_and_the_same_command_finishes_the_work(rehearsal, tmp_path, seed):

@@ -216,6 +216,7 @@ def as_lists(state):
     return listed(state.shared), [(replace(each, tensors={}), listed(each.tensors)) for each in state.tasks]
 
 
+@pytest.mark.slow
 @settings(max_examples=20, derandomize=True, database=None, deadline=None)
 @given(st.lists(st.builds(State, TENSORS, st.lists(TASKS, max_size=3).map(tuple)), min_size=1, max_size=3))
 def test_any_sequence_of_states_reads_back(states):

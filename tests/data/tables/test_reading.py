@@ -144,6 +144,7 @@ def test_another_encoding_can_be_named(saved):
 WORDS = st.lists(st.sampled_from([*"ab,;|'\"\t\n", " ", "é", "NA", "{x}", "=1", "\\"]), max_size=10).map("".join)
 
 
+@pytest.mark.slow
 @pytest.mark.unchecked
 @settings(max_examples=300, derandomize=True, database=None, deadline=None)
 @given(
@@ -263,6 +264,7 @@ def test_real_files_read_whole(data_dir, pattern, rows, classes):
 CELLS = st.lists(st.sampled_from([*"ab1,;|'\"\t\n\r ", "\r\n", "é", "NA", "\\", "\x85"]), max_size=8).map("".join)
 
 
+@pytest.mark.slow
 @pytest.mark.unchecked
 @settings(max_examples=400, derandomize=True, database=None, deadline=None)
 @given(

@@ -112,6 +112,7 @@ def test_a_dry_run_lists_the_runs_and_their_sizes(capsys, file, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.unchecked
 def test_a_sweep_resumes_skips_and_gives_what_single_runs_give(capsys, file, tmp_path, monkeypatch):
     out, started = tmp_path / "out", []
