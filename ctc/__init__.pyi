@@ -3,8 +3,8 @@
 from . import errors as errors
 from . import events as events
 from .api.defaults import defaults as defaults
-from .api.evaluate import Evaluation as Evaluation
 from .api.evaluate import evaluate as evaluate
+from .api.evaluation import Evaluation as Evaluation
 from .api.export import ExportReport as ExportReport
 from .api.export import export as export
 from .api.forget import forget as forget
@@ -23,6 +23,8 @@ from .api.merge import merge as merge
 from .api.migrate import MigrationReport as MigrationReport
 from .api.migrate import migrate as migrate
 from .api.predict import predict as predict
+from .api.predict_files import FilesReport as FilesReport
+from .api.predict_files import predict_files as predict_files
 from .api.predict_frame import predict_frame as predict_frame
 from .api.push import push as push
 from .api.relabel import relabel as relabel

@@ -5,18 +5,16 @@ from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
-from ctc.data.task import Task
-from ctc.errors import BadInput, Damaged, arg, call, unknown
+from ctc.data.task import Task, place_among
+from ctc.errors import Damaged, arg
 from ctc.statistics.record import Statistics
 from ctc.statistics.routing import Gaussian
-from ctc.store.arrays import Damage
+from ctc.store.arrays import KEPT_LABELS, Damage
 from ctc.store.manifest import Score
 
 Tensors = Mapping[str, Tensor]
 
-# Among a task's tensors, if the model keeps some of its examples: one entry for each.
-KEPT_LABELS = "memory.labels"
-# Likewise, if the task answers with its labels' names: their tokens.
+# Among a task's tensors, if it answers with its labels' names: their tokens.
 NAMES = "head.names"
 
 
@@ -44,6 +42,10 @@ class LearnedTask:
 class State:
     shared: Tensors = field(default_factory=dict)
     tasks: tuple[LearnedTask, ...] = ()
+
+
+def are_equal(one: Tensor | None, other: Tensor | None) -> bool:
+    return one is other or (one is not None and other is not None and one.equal(other))
 
 
 def count_parameters(tensors: Tensors) -> int:
@@ -92,11 +94,4 @@ def find_task(state: State, name: str | None) -> int:
 
 
 def place_of(state: State, name: str | None) -> int:
-    """The named task's place in the model. With no name, that of the only task."""
-    if not (names := task_names(state)):
-        raise BadInput(f"The model has no tasks. Add one with {call('learn')}.")
-    if name is None and len(names) > 1:
-        raise BadInput(f"The model has several tasks. Pass {arg('task')} with one of: {', '.join(names)}.")
-    if name is not None and name not in names:
-        raise unknown("task", name, names)
-    return 0 if name is None else names.index(name)
+    return place_among(task_names(state), name)

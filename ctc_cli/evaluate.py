@@ -15,14 +15,14 @@ from ctc_cli.terminal import gate, plain, print_json, stdout, table
 
 if TYPE_CHECKING:
     from ctc.api.decision_scores import Coverage
-    from ctc.api.evaluate import ClassScore, Evaluation
+    from ctc.api.evaluation import ClassScore, Evaluation
 
 _CONFUSIONS = 15
 _SHARES = (100, 95, 90, 80, 70, 50, 25)
 
 
 def evaluate(
-    model: flags.ModelName,
+    model: flags.Answering,
     file: flags.LabelledFile,
     task: flags.Task = None,
     require: Annotated[
@@ -33,6 +33,7 @@ def evaluate(
     top: Annotated[int | None, option("Also score the K best labels.", "K")] = None,
     json: flags.Json = False,
     *,
+    cascade: flags.Cascade,
     deciding: flags.Deciding,
     file_flags: flags.Table,
     loading: flags.Loading,
@@ -48,9 +49,9 @@ def evaluate(
             evaluation.save_coverage_plot(coverage_plot)
 
     source, reading, least = flags.source(file), file_flags.reading, _requirements(require or ())
-    options = {"task": task, "require": least, "top": top, **deciding.keywords}
+    options = {"task": task, "require": least, "top": top, **vars(cascade), **deciding.keywords}
     with gate(show), show_progress() as listener:
-        loaded = loading.load(model, listener)
+        loaded = loading.answering(model, listener)
         found = ctc.evaluate(loaded, source, reading=reading, on_event=listener, **options)
     show(found)
 
@@ -90,6 +91,8 @@ def _further_scores(evaluation: "Evaluation") -> Iterator[str]:
     if evaluation.vouched:
         yield f"With abstentions, {told(evaluation.vouched)}"
     yield from (f"At level {level}, {told(each)}" for level, each in enumerate(evaluation.levels, start=1))
+    if evaluation.by_tokens:
+        yield f"Without the encoder, {told(evaluation.by_tokens)}"
     if evaluation.top_accuracy is not None:
         yield f"The top labels hold the right answer for {evaluation.top_accuracy:.1f}% of the rows."
     if (error := evaluation.mean_absolute_error) is not None:

@@ -37,10 +37,13 @@ _reading = partial(option, panel="Reading the file (worked out if left out)")
 
 Json = Annotated[bool, switch("--json", "Print JSON instead of tables.")]
 
+Ray = Annotated[str | None, machine("Encode on Ray: local, or a cluster's HOST:PORT.", "ADDRESS")]
+
 Log = Annotated[str | None, option("Also log to tensorboard, mlflow or wandb.", "NAME")]
 
 ModelFolder = Annotated[Path, argument("MODEL", "The model's folder.")]
 ModelName = Annotated[str, argument("MODEL", "The model's folder, or owner/name on the Hub.")]
+Answering = Annotated[str, argument("MODEL", "A model's or an export's folder, or owner/name on the Hub.")]
 LABELLED_FILE = "A table, a labelling tool's export, or a folder of classes or parts; - for stdin."
 LabelledFile = Annotated[str, argument("FILE", LABELLED_FILE)]
 TaskName = Annotated[str, argument("TASK", "The task's name.")]
@@ -62,7 +65,34 @@ class Loading:
     def load(self, model: str | Path, listener: "Listener") -> "ctc.Model":
         import ctc
 
-        return ctc.load(model, **{name: value for name, value in asdict(self).items() if value}, on_event=listener)
+        return ctc.load(model, **self.keywords, on_event=listener)
+
+    @property
+    def keywords(self) -> dict[str, str]:
+        return {name: value for name, value in asdict(self).items() if value}
+
+    def is_export(self, model: str) -> bool:
+        """Raises `BadInput` if it is one, and these flags would change how it runs."""
+        from ctc.api.predictors import require_as_it_is
+        from ctc.store.exports import is_export
+
+        if found := is_export(Path(model)):
+            require_as_it_is(model, self.keywords)
+        return found
+
+    def to_answer(self, model: str | Path, listener: "Listener") -> "ctc.Model":
+        from ctc.api.load import load_to_answer
+
+        return load_to_answer(model, listener, **self.keywords)
+
+    def answering(self, model: str, listener: "Listener") -> "ctc.Model | str":
+        return model if self.is_export(model) else self.to_answer(model, listener)
+
+
+@dataclass(frozen=True)
+class Cascade:
+    cascade: Annotated[bool, switch("--cascade", "Skip the encoder where a text's words are enough.")] = False
+    max_loss: Annotated[float | None, option("The accuracy that the cascade may lose. Default: 0.3.", "POINTS")] = None
 
 
 @dataclass(frozen=True)

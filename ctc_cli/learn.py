@@ -41,6 +41,7 @@ def learn(
     weight: Annotated[str | None, option("The column that says how much each row counts for.", "COL")] = None,
     effort: Annotated[str | None, option("quick (no prompt), usual (default) or best (slowest).", "LEVEL")] = None,
     json: flags.Json = False,
+    ray: flags.Ray = None,
     *,
     file_flags: flags.Table,
     training: flags.Training,
@@ -69,6 +70,7 @@ def learn(
                 ordered=_listed(ordered),
                 levels=levels,
                 settings=settings,
+                ray=ray,
                 on_event=listener,
             )
         except ctc.Refused as refusal:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,17 +11,19 @@ from ctc.core.units import rows
 from ctc.errors import BadInput
 from ctc_cli import flags
 from ctc_cli.flags import option, switch
-from ctc_cli.progress import show_progress
+from ctc_cli.progress import interruptible, show_progress
 from ctc_cli.terminal import plain, stream_utf8, write_csv_row
 
 if TYPE_CHECKING:
     from ctc import Prediction
     from ctc.prediction.columns import Column
 
+_FILE = "A table, or one text a line; - for stdin. With --ray, also a folder or a pattern."
+
 
 def predict(
-    model: flags.ModelName,
-    file: Annotated[str, typer.Argument(metavar="[FILE]", help="A table, or one text a line; - for stdin.")] = "-",
+    model: flags.Answering,
+    file: Annotated[str, typer.Argument(metavar="[FILE]", help=_FILE)] = "-",
     task: Annotated[list[str] | None, option("Repeatable, or 'all'. Default: ctc picks for each text.", "TASK")] = None,
     task_column: Annotated[str | None, option("The column that names each row's task. Default: task.", "COL")] = None,
     flag_below: Annotated[
@@ -29,15 +31,20 @@ def predict(
     ] = None,
     as_json: Annotated[bool, switch("--json", "JSON Lines, with every label's probability.")] = False,
     as_csv: Annotated[bool, switch("--csv", "CSV: the input's columns, then the prediction.")] = False,
-    out: Annotated[Path | None, option("Write a row for each of the input's, as .csv or .parquet.", "FILE")] = None,
+    out: Annotated[Path | None, option("Write to a .csv or .parquet file or, with --ray, a folder.", "PATH")] = None,
     top: Annotated[int | None, option("Also list the K best labels.", "K")] = None,
     explain: Annotated[bool, switch("--explain", "List the words that moved each answer most. Slow.")] = False,
+    ray: flags.Ray = None,
+    workers: Annotated[int | None, flags.machine("With --ray: how many. Default: as many as fit.", "N")] = None,
+    cpus: Annotated[int | None, flags.machine("With --ray: threads for each worker. Default: 1.", "N")] = None,
     *,
+    cascade: flags.Cascade,
     deciding: flags.Deciding,
     file_flags: flags.UnlabelledTable,
     loading: flags.Loading,
 ) -> None:
     """Label each row of a file, in order."""
+    from ctc.api.predictors import as_predictor
     from ctc.data.tables.opening import require_file
     from ctc.prediction import streaming, tabulating
     from ctc.prediction.answers import options_of
@@ -45,6 +52,13 @@ def predict(
 
     if as_json + as_csv + bool(out) > 1:
         raise BadInput("--json, --csv and --out are three formats. Give only one.")
+    asked = {"flag_below": flag_below, "top": top, "explain": explain, **vars(cascade), **deciding.keywords}
+    if ray:
+        how = {"task": task, "task_column": task_column, "reading": file_flags.reading, "loading": loading.keywords}
+        _on_ray(model, file, out, ray=ray, workers=workers, cpus=cpus, **how, **asked)
+        return
+    if workers is not None or cpus is not None:
+        raise BadInput("--workers and --cpus are for Ray. Add --ray local, or leave them out.")
     if (path := None if file == "-" else Path(file)) is not None:
         require_file(file, "To label a text itself, pipe it in: echo TEXT | ctc predict MODEL")
     if out:
@@ -52,25 +66,34 @@ def predict(
         from ctc.prediction import writing
 
         writing.require_writable(out, path)
-    source, options = flags.source(file), options_of(flag_below, top, explain, **deciding.keywords)
+    source, options = flags.source(file), options_of(**asked)
+    asking = streaming.Asking(task, task_column, options, file_flags.reading)
     with show_progress(bars_wanted=False) as notify:
-        # Here, so that the refusals above need not wait for torch.
-        from ctc.model.answering import predictor_of
-
-        predictor = predictor_of(loading.load(model, notify))
-        found = streaming.predictions(predictor, source, task, task_column, options, file_flags.reading, notify)
+        predictor = as_predictor(loading.answering(model, notify), notify)
+        found = streaming.predictions(predictor, source, asking, notify)
         stream_utf8()
         if out:
             count = writing.write_table(
-                out, tabulating.table_columns(predictor, task, task_column, options), found, path
+                out, tabulating.table_columns(predictor, asking), found, writing.stored_tables(path)
             )
             typer.echo(plain(f"Wrote {rows(count)} to {out}.").plain)
         elif as_json:
             for line in streaming.json_lines(predictor, found, task):
                 typer.echo(line)
         else:
-            tasks = tabulating.possible_tasks(predictor, task, task_column)
+            tasks = tabulating.possible_tasks(predictor, asking)
             (_write_csv if as_csv else _write_table)(found, columns_of(tasks, options, routed=not task))
+
+
+def _on_ray(model: str, files: str, out: Path | None, **keywords: Any) -> None:
+    import ctc
+
+    if files == "-" or not out:
+        raise BadInput("--ray labels files into a folder. Give the files, and the folder with --out.")
+    with interruptible("Repeat the command to resume."), show_progress() as notify:
+        report = ctc.predict_files(model, files, out, on_event=notify, **keywords)
+    earlier = f" {report.resumed:,} of them were there already." if report.resumed else ""
+    typer.echo(plain(f"Wrote {rows(report.rows)} to {out}.{earlier}").plain)
 
 
 def _write_csv(predictions: Iterable["Prediction"], columns: Sequence["Column"]) -> None:

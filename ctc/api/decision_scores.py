@@ -1,17 +1,22 @@
 """Scores for what a task says beside its label: how sure it is, its next best, an order, and levels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import starmap
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from ctc.core.metrics import weighted_kappa
 from ctc.data.structure import at_level, depth_of, ranks
 from ctc.data.tables.label_cells import label_key
 from ctc.data.task import Task
-from ctc.prediction.answers import Answer, labels_of
+from ctc.prediction.answers import Answer, Options, labels_of
+
+# In place of the number of levels that stand, where the whole label does.
+_WHOLE = 2**15 - 1
 
 
 @dataclass(frozen=True)
@@ -29,28 +34,40 @@ class Coverage:
     probability: float | None = None
 
 
-def decision_scores(task: Task, truth: Sequence[Sequence[str]], answers: Sequence[Answer]) -> dict[str, Any]:
-    """As fields of an `Evaluation`."""
-    pairs = [*zip(map(frozenset, truth), answers, strict=True)]
-    right = np.array([true == {*labels_of(each)} for true, each in pairs])
-    scores: dict[str, Any] = {"coverage": _curve(right, answers)}
-    if answers[0].abstained is not None:
-        scores["vouched"] = _among(right, np.array([not each.abstained for each in answers]))
-    if answers[0].top:
-        scores["top_accuracy"] = 100 * float(np.mean([true <= {*(each.top or ())} for true, each in pairs]))
+def judged(truth: Iterable[Sequence[str]], answers: Iterable[Answer]) -> np.ndarray:
+    """A small record for each answer, so that they need not all be in memory with every label's probability."""
+    shared = cache(tuple)
+
+    def record(true: Sequence[str], given: Answer) -> tuple[Any, ...]:
+        labels, listed = labels_of(given), {*true} <= {*(given.top or ())}
+        vouched = -1 if given.abstained is None else len(given.levels or ()) if given.abstained else _WHOLE
+        return shared(labels), {*true} == {*labels}, _probability(given), listed, vouched, given.by_tokens
+
+    kinds = {"labels": object, "right": bool, "sure": float, "listed": bool, "vouched": np.int16, "by_tokens": bool}
+    return np.fromiter(starmap(record, zip(truth, answers, strict=True)), [*kinds.items()])
+
+
+def decision_scores(task: Task, truth: Sequence[Sequence[str]], found: np.ndarray, options: Options) -> dict[str, Any]:
+    """As fields of an `Evaluation`, from the records of `judged`."""
+    right, scores = found["right"], dict[str, Any](coverage=_curve(found["right"], found["sure"]))
+    if found["vouched"][0] >= 0:
+        scores["vouched"] = _among(right, found["vouched"] == _WHOLE)
+    if options.top:
+        scores["top_accuracy"] = 100 * float(found["listed"].mean())
+    if options.max_loss is not None:
+        scores["by_tokens"] = _among(right, found["by_tokens"])
     if task.order:
-        wanted, given = ranks(task, [own[0] for own in truth]), ranks(task, [each.label for each in answers])
+        wanted, given = (ranks(task, [own[0] for own in labelling]) for labelling in (truth, found["labels"]))
         if (known := wanted >= 0).any():
             scores["mean_absolute_error"] = float(np.abs(wanted - given)[known].mean())
             scores["weighted_kappa"] = weighted_kappa(wanted[known].tolist(), given[known].tolist())
     if task.levels:
-        scores["levels"] = tuple(_at(task, level, truth, answers) for level in range(depth_of(task)))
+        scores["levels"] = tuple(_at(task, level, truth, found) for level in range(depth_of(task)))
     return scores
 
 
-def _curve(right: Bool[np.ndarray, " rows"], answers: Sequence[Answer]) -> tuple[Coverage, ...]:
+def _curve(right: Bool[np.ndarray, " rows"], sure: Float[np.ndarray, " rows"]) -> tuple[Coverage, ...]:
     """For the surest 100%, 99% and so on. Answers that are equally sure stay together."""
-    sure = np.array([*map(_probability, answers)])
     floors = np.unique(np.sort(sure)[np.arange(100) * len(sure) // 100]).tolist()
     return tuple(Coverage(100 * float((s := sure >= e).mean()), 100 * float(right[s].mean()), e) for e in floors)
 
@@ -66,10 +83,7 @@ def _among(right: Bool[np.ndarray, " rows"], answered: Bool[np.ndarray, " rows"]
     return Coverage(100 * float(answered.mean()), 100 * float(right[answered].mean()) if answered.any() else None)
 
 
-def _at(task: Task, level: int, truth: Sequence[Sequence[str]], answers: Sequence[Answer]) -> Coverage:
-    wanted, given = (
-        [label_key(at_level(task, label, level)) for label in labels]
-        for labels in ([own[0] for own in truth], [each.label for each in answers])
-    )
-    answered = [not each.abstained or len(each.levels or ()) > level for each in answers]
-    return _among(np.array([*map(str.__eq__, wanted, given)]), np.array(answered))
+def _at(task: Task, level: int, truth: Sequence[Sequence[str]], found: np.ndarray) -> Coverage:
+    key = cache(lambda label: label_key(at_level(task, label, level)))
+    right = [key(true[0]) == key(given[0]) for true, given in zip(truth, found["labels"], strict=True)]
+    return _among(np.array(right), (found["vouched"] < 0) | (found["vouched"] > level))

@@ -8,20 +8,22 @@ from pathlib import Path
 
 import torch
 
-from ctc.api.load import as_model
 from ctc.backbones.loading import load_backbone
 from ctc.core.extras import require_extra
 from ctc.core.registry import require_installed
 from ctc.errors import BadInput, Damaged, call, either, first_line
 from ctc.events import Listener, Progress, ignore, warn
 from ctc.methods import METHODS
+from ctc.model.checkpoints import as_pinned, opener
 from ctc.model.damage import require_whole
 from ctc.model.model import Model, open_model
+from ctc.model.plan import Plan, resolve
 from ctc.model.shedding import shed
 from ctc.model.stored import CPU, contents_of
 from ctc.state import State, Tensors, task_names
 from ctc.store.exports import ENCODER, LARGE_WEIGHTS, require_room, staging
 from ctc.store.hub import model_folder
+from ctc.store.manifest import Manifest
 
 _SERVE = either("ctc.predict", "ctc serve")
 
@@ -86,20 +88,21 @@ def export(
     out = Path(folder)
     require_room(out, replace=replace)
     model = model if isinstance(model, Model) else model_folder(model, on_event)
-    _require_exportable(model)
-    loaded = as_model(model, on_event)
-    if not loaded.plan.checkpoint.tokenizer.is_fast:
+    manifest, state = contents_of(model)
+    _require_exportable(str(model), manifest, state)
+    plan = model.plan if isinstance(model, Model) else resolve(manifest.settings, opener(model, manifest))
+    if not plan.checkpoint.tokenizer.is_fast:
         raise BadInput(
-            f"The tokenizer of '{loaded.settings.backbone}' cannot be exported, as the tokenizers library cannot run "
+            f"The tokenizer of '{manifest.settings.backbone}' cannot be exported, as the tokenizers library cannot run "
             f"it. Use {_SERVE}, or another backbone."
         )
     with staging(out) as staged:
-        return _write(_in_fp32(loaded, on_event), staged, int8, on_event)
+        loaded = _in_fp32(manifest, plan, state, on_event, in_use=isinstance(model, Model))
+        return _write(as_pinned(model, manifest, loaded) if isinstance(model, Path) else loaded, staged, int8, on_event)
 
 
-def _require_exportable(model: Model | Path) -> None:
-    manifest, state = contents_of(model)
-    require_installed(manifest.plugins, str(model))
+def _require_exportable(name: str, manifest: Manifest, state: State) -> None:
+    require_installed(manifest.plugins, name)
     if not METHODS[(settings := manifest.settings).method].exportable:
         able = ", ".join(name for name, method in METHODS.built_in.items() if method.exportable)
         raise BadInput(
@@ -113,18 +116,18 @@ def _require_exportable(model: Model | Path) -> None:
     require_whole(settings, state, "A damaged model cannot be exported. ")
 
 
-def _in_fp32(model: Model, notify: Listener) -> Model:
-    """The model on the CPU, with the weights read afresh: those in use may be rounded, or laid out for one library."""
-    backbone = load_backbone(replace(model.plan.checkpoint, weights=None), CPU)
-    if backbone.fingerprint != model.network.backbone.fingerprint:
-        raise Damaged(f"The weights of '{model.settings.backbone}' have changed. Put the original ones back.")
+def _in_fp32(manifest: Manifest, plan: Plan, state: State, notify: Listener, *, in_use: bool) -> Model:
+    """The model on the CPU. Weights that are `in_use` are read afresh: they may be rounded, or laid out for MKL."""
+    backbone = load_backbone(replace(plan.checkpoint, weights=None) if in_use else plan.checkpoint, CPU)
+    if in_use and backbone.fingerprint != manifest.pins[0].weights:
+        raise Damaged(f"The weights of '{manifest.settings.backbone}' have changed. Put the original ones back.")
 
     def on_cpu(tensors: Tensors) -> Tensors:
         return {name: tensor.cpu() for name, tensor in tensors.items()}
 
-    tasks = tuple(replace(each, tensors=on_cpu(each.tensors)) for each in shed(model.state, notify).tasks)
-    settings = replace(model.settings, device="cpu", precision="fp32")
-    return open_model(settings, model.plan, State(on_cpu(model.state.shared), tasks), ignore, [backbone])
+    tasks = tuple(replace(each, tensors=on_cpu(each.tensors)) for each in shed(state, notify).tasks)
+    settings = replace(manifest.settings, device="cpu", precision="fp32")
+    return open_model(settings, plan, State(on_cpu(state.shared), tasks), ignore, [backbone])
 
 
 def _write(model: Model, folder: Path, int8: bool, notify: Listener) -> ExportReport:

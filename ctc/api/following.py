@@ -14,21 +14,12 @@ from ctc.model.stored import read_state
 from ctc.prediction.predictor import Predictor
 from ctc.serving.routes import Served
 from ctc.spec import MODEL_SETTINGS
-from ctc.store.manifest import MANIFEST
+from ctc.store.exports import stamp_of
 
 
 def follow(folder: Path, load: Callable[[Path], Model]) -> Served:
-    loaded_at, model = _stamp(folder), load(folder)
-    return Served(predictor_of(model), loaded_at, partial(_stamp, folder), partial(_reloaded, folder, model))
-
-
-def _stamp(folder: Path) -> tuple[int, int, int] | None:
-    """A value that changes with every save, since a save renames a new manifest into place."""
-    try:
-        status = (folder / MANIFEST).stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
+    loaded_at, model = stamp_of(folder), load(folder)
+    return Served(predictor_of(model), loaded_at, partial(stamp_of, folder), partial(_reloaded, folder, model))
 
 
 def _reloaded(folder: Path, model: Model) -> Predictor:

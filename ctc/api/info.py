@@ -1,24 +1,24 @@
 """What a model holds, without loading its backbone."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
 from ctc.core.answered_by import Answerer
 from ctc.core.escaping import printable, shorten
+from ctc.core.registry import require_installed
 from ctc.core.units import size
 from ctc.data.rules import keywords_of
-from ctc.errors import CtcError
 from ctc.model.answerers import answerer_of
-from ctc.model.damage import require_whole
-from ctc.model.model import Model
-from ctc.model.parts import task_bytes
-from ctc.model.stored import contents_of
 from ctc.spec import Settings
-from ctc.state import LearnedTask, count_bytes, kept_examples
+from ctc.statistics.storing import statistics_from
+from ctc.statistics.targets import target_of
+from ctc.store.arrays import KEPT_LABELS, Damage, Parts
+from ctc.store.folder import StoredModel, read_model
+from ctc.store.history import Versioned
 from ctc.store.hub import model_folder
+from ctc.store.manifest import TaskEntry
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class ModelInfo:
         return "\n".join(map(printable, [self.summary, *tasks]))
 
 
-def info(model: Model | str | PathLike[str]) -> ModelInfo:
+def info(model: Versioned | str | PathLike[str]) -> ModelInfo:
     """Describe a model, and check every one of its files. The backbone is not loaded.
 
     Args:
@@ -120,43 +120,59 @@ def info(model: Model | str | PathLike[str]) -> ModelInfo:
         >>> task.name, task.labels, task.updatable
         ('tickets', ('account', 'billing', 'delivery', 'returns'), True)
     """
-    manifest, state = contents_of(model if isinstance(model, Model) else model_folder(model))
-    require_whole(settings := manifest.settings, state)
-    tasks = tuple(
-        TaskInfo(
-            name=each.task.name,
-            text_columns=each.task.fields,
-            labels=each.task.labels,
-            templates=each.task.templates,
-            max_length=each.max_length,
-            bytes=task_bytes(each),
-            answered_by=_answerer(settings, each),
-            kept_examples=kept_examples(each),
-            multi_label=each.task.multi_label,
-            updatable=each.statistics is not None,
-            pieces=each.task.pieces,
-            former_labels=dict(each.task.former_labels),
-            order=each.task.order,
-            levels=each.task.levels,
-            defaults=keywords_of(each.task.defaults),
-            held_out_rows=round(float(own.views[own.answering].outcomes[0].sum())) if (own := each.statistics) else 0,
-        )
-        for each in state.tasks
-    )
+    stored = _stored(model)
+    manifest, settings = stored.manifest, stored.manifest.settings
+    whole = ((e, own) for e, own in zip(manifest.tasks, stored.tasks, strict=True) if not isinstance(own, Damage))
     return ModelInfo(
         method=settings.method,
         recipe=settings.recipe,
         backbone=settings.backbone,
         fingerprint=manifest.pins[0].weights,
         options=dict(settings.options),
-        tasks=tasks,
+        tasks=tuple(_described(settings, *each) for each in whole),
         task_known=bool(settings.task_known),
-        shared_bytes=count_bytes(state.shared),
+        shared_bytes=_size(stored.shared),
         version=manifest.version.number,
     )
 
 
-def _answerer(settings: Settings, learned: LearnedTask) -> Answerer | None:
-    with suppress(CtcError):
-        return answerer_of(settings, learned)
-    return None
+def _stored(model: Versioned | str | PathLike[str]) -> StoredModel:
+    """Raises `Damaged` if a task is. Only that, or a model in memory, needs torch."""
+    if not isinstance(model, str | PathLike):
+        from ctc.model.stored import as_stored_model
+
+        return as_stored_model(model)  # type: ignore[arg-type]
+    stored = read_model(folder := model_folder(model))
+    if any(isinstance(each, Damage) for each in stored.tasks):
+        from ctc.model.damage import require_whole
+        from ctc.model.stored import state_of
+
+        require_installed(stored.manifest.plugins, str(folder))
+        require_whole(stored.manifest.settings, state_of(stored))
+    return stored
+
+
+def _described(settings: Settings, entry: TaskEntry, parts: Parts) -> TaskInfo:
+    task, own = entry.task, statistics_from(parts, target_of(entry.task.multi_label)) if "statistics" in parts else None
+    return TaskInfo(
+        name=task.name,
+        text_columns=task.fields,
+        labels=task.labels,
+        templates=task.templates,
+        max_length=entry.max_length,
+        bytes=_size(parts),
+        answered_by=entry.answered_by or answerer_of(settings, own, undone=entry.undone),
+        kept_examples=len(parts.get("method", {}).get(KEPT_LABELS, ())),
+        multi_label=task.multi_label,
+        updatable=own is not None,
+        pieces=task.pieces,
+        former_labels=dict(task.former_labels),
+        order=task.order,
+        levels=task.levels,
+        defaults=keywords_of(task.defaults),
+        held_out_rows=round(float(own.views[own.answering].outcomes[0].sum())) if own else 0,
+    )
+
+
+def _size(parts: Parts) -> int:
+    return sum(array.nbytes for part in parts.values() for array in part.values())

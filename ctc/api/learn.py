@@ -1,6 +1,7 @@
 """Grow a model, in a folder or in memory, one labelled table at a time."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,7 @@ from ctc.api.replacing import replace_in
 from ctc.api.reports import LearnReport, Proposal, Refused, unapplied, version_of
 from ctc.api.request import Request, for_each_column
 from ctc.api.update import update_in
+from ctc.api.workers import on_cluster
 from ctc.core.overrides import merge
 from ctc.data.labels import listed_labels
 from ctc.data.sources import Parts
@@ -46,6 +48,7 @@ class _Keywords(TypedDict, total=False):
     ordered: Iterable[Any]
     levels: str | None
     settings: Mapping[str, Any] | None
+    ray: str | None
     on_event: Listener
 
 
@@ -94,6 +97,7 @@ def learn(
     ordered: Iterable[Any] = (),
     levels: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    ray: str | None = None,
     on_event: Listener = warn,
 ) -> LearnReport | tuple[Model, LearnReport]:
     """Add a task to a model, or add rows and labels to a task, and report how well it was learned.
@@ -120,6 +124,7 @@ def learn(
             pandas Categorical says the same.
         levels: What stands between a label's levels, such as `":"` in `billing:refund`.
         settings: Settings such as `backbone` or `epochs`, and the method's own options.
+        ray: Encode the rows on Ray: `local`, `ray://HOST:PORT`, or on a node of the cluster `HOST:PORT`.
         on_event: Called with notices and progress. By default, warnings are issued as `CtcWarning`.
 
     Returns:
@@ -169,7 +174,8 @@ def learn(
             advice = f"Pass {arg('update', True)} to add to it, {arg('replace', True)}, or another {arg('name')}."
             raise BadInput(f"{target.name} already has a task '{clash}'. {advice}")
         changes = [update_in if update else replace_in if each in taken else add_to for each in names]
-        proposal = _in_turn(target, requests, changes)
+        with on_cluster(target, ray, on_event) if ray else nullcontext(target) as working:
+            proposal = _in_turn(working, requests, changes)
         if dry_run:
             return (model, unapplied(proposal.report)) if isinstance(model, Model) else unapplied(proposal.report)
         changed = _applied(proposal, target, on_event, force=force)
@@ -184,7 +190,7 @@ def _in_turn(target: Opened, requests: Sequence[Request], changes: Sequence[_Cha
         proposals.append(change(later, replace(request, started=perf_counter())))
     first, *others = (each.report for each in proposals)
     notices = tuple(notice for each in proposals for notice in each.notices)
-    return Proposal(proposals[-1].model, replace(first, others=tuple(others)), notices)
+    return Proposal(replace(proposals[-1].model, workers=None), replace(first, others=tuple(others)), notices)
 
 
 def _applied(proposal: Proposal, target: Opened, notify: Listener, *, force: bool) -> Model:

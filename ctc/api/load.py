@@ -1,18 +1,22 @@
 """Open a saved model."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 
+from ctc.backbones.bert import BERT
+from ctc.backbones.loading import with_lean_weights
 from ctc.encoder.runtime import choose_device, in_stored_precision
 from ctc.errors import BadInput, arg
 from ctc.events import Listener, Notice, warn
 from ctc.model.checkpoints import as_pinned, opener
 from ctc.model.damage import remedy
 from ctc.model.model import Model, open_model
-from ctc.model.plan import resolve
+from ctc.model.plan import Plan, resolve
 from ctc.model.stored import read_state
 from ctc.state import damage_report, damaged
 from ctc.store.hub import model_folder
+from ctc.store.manifest import Manifest
 
 
 def load(
@@ -50,17 +54,42 @@ def load(
         >>> next(ctc.predict(model, ["I was charged twice"])).task
         'tickets'
     """
-    folder = model_folder(model, on_event)
+    return _loaded(model, on_event, lambda plan, manifest: plan, backbone, query_encoder, device, precision)
+
+
+def load_to_answer(model: str | PathLike[str], notify: Listener, **keywords: str) -> Model:
+    """As `load`, and sooner. The model must not go on to learn, as its backbone may lack a masked-word head."""
+    return _loaded(model, notify, lean_plan, **keywords)
+
+
+def lean_plan(plan: Plan, manifest: Manifest) -> Plan:
+    """With lean weights, where only ctc's own code will run on them and they change nothing."""
+    own_code = plan.checkpoint.adapter is BERT and plan.method.exportable and not plan.plugins
+    if not own_code or plan.readout != plan.readout_without_word_head:
+        return plan
+    return replace(plan, checkpoint=with_lean_weights(plan.checkpoint, manifest.pins[0].weights))
+
+
+def _loaded(
+    model: str | PathLike[str],
+    notify: Listener,
+    prepare: Callable[[Plan, Manifest], Plan],
+    backbone: str | None = None,
+    query_encoder: str | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> Model:
+    folder = model_folder(model, notify)
     manifest, state = read_state(folder, choose_device(device))
     stored, moved = manifest.settings, {"query_encoder": query_encoder} if query_encoder else {}
     if moved.keys() - stored.options.keys():
         raise BadInput(f"{folder} uses {stored.method}, which has no query encoder. Leave out {arg('query_encoder')}.")
     settings = replace(stored, backbone=backbone or stored.backbone, options={**stored.options, **moved}, device=device)
-    settings = in_stored_precision(replace(settings, precision=precision), manifest.precision, on_event)  # type: ignore[arg-type]
-    plan = resolve(settings, opener(folder, manifest))
-    loaded = as_pinned(folder, manifest, open_model(settings, plan, state, on_event))
+    settings = in_stored_precision(replace(settings, precision=precision), manifest.precision, notify)  # type: ignore[arg-type]
+    plan = prepare(resolve(settings, opener(folder, manifest)), manifest)
+    loaded = as_pinned(folder, manifest, open_model(settings, plan, state, notify))
     if damaged(state):
-        on_event(Notice(f"{damage_report(state)} {remedy(settings, state)}", warning=True))
+        notify(Notice(f"{damage_report(state)} {remedy(settings, state)}", warning=True))
     return replace(loaded, defaults={"device": device}, version=manifest.version)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ctc.api.reports import Verdict
 from ctc.api.verdict import with_harm
+from ctc.data.shards import shard_size
 from ctc.data.tables.label_cells import label_key
 from ctc.data.task import Examples, Task
 from ctc.errors import BadInput, either, unknown
@@ -44,6 +45,8 @@ def find_label(task: Task, label: str) -> int:
 def move_in(old: Task, source: int, news: News, examples: Examples) -> Move:
     """Raises `BadInput` unless the rows show where a part of `source` is to go."""
     labels, ledger = news.task.labels, news.statistics.ledger
+    if len(examples) > (most := shard_size(examples.rows, len(labels))):
+        raise BadInput(f"{FROM} takes up to {most:,} rows, and about ten are enough. Learn the others in an update.")
     given = distinct_texts(news.statistics, examples.rows, members_of(examples, len(labels)))
     leaving = given[given.members[:, source] < 0.5]
     having = leaving.members >= 0.5

@@ -5,7 +5,9 @@ from os import PathLike
 from pathlib import Path
 from time import perf_counter
 
-from ctc.api.evaluate import held_out_score
+import numpy as np
+
+from ctc.api.evaluation import held_out_score
 from ctc.api.growing import Opened
 from ctc.api.reports import LearnReport, Proposal, with_score
 from ctc.api.request import Request
@@ -16,15 +18,14 @@ from ctc.data.legibility import notice_illegible
 from ctc.data.sources import check_name, companion, file_stem, new_task, user_splits
 from ctc.data.structure import with_structure
 from ctc.data.tables.table import text_columns
-from ctc.data.task import Examples, Splits, Task, identity
+from ctc.data.task import Examples, Splits, Task, identities
 from ctc.errors import BadInput, arg, setting
 from ctc.events import Listener, Notice, TaskStarted
 from ctc.methods.method import keeps_features
-from ctc.model.add_task import Added, add_names, add_task, held_out_logits
-from ctc.model.answerers import answerer_of
+from ctc.model.add_task import Added, add_names, add_task, held_out_labels
 from ctc.model.inference import answers_alike
 from ctc.model.lengths import enough_pieces
-from ctc.model.model import Model
+from ctc.model.model import Model, answerer_in
 from ctc.model.options import no_statistics, sizes
 from ctc.model.plan import Plan, as_read, require_learnable, resolve, text_length
 from ctc.spec import Settings
@@ -90,30 +91,30 @@ def learned(before: Model, splits: Splits, request: Request) -> Proposal:
     """The model with the splits as its newest task."""
     name, notify, notices = splits.task.name, request.notify, []
     notify(TaskStarted(name, 0, 1))
-    added = add_task(before, splits, notify) if splits.train else Added(add_names(before, splits.task, notify), 0)
+    added = add_task(before, splits, notify) if splits.train else Added(add_names(before, splits.task, notify), 0.0)
     after, index = added.model, len(before.state.tasks)
     # Class statistics count a text once. A method's own head trains on every row.
-    repeats = len(splits.train) - len({*map(identity, splits.train.rows)}) if after.scorer(index) else 0
+    repeats = len(splits.train) - len(np.unique(identities(splits.train.rows))) if after.scorer(index) else 0
     if repeats:
         notices.append(Notice(f"{name}: {rows(repeats)} repeat a text. Each text counts once, and its labels vote."))
     if not all(answers_alike(before, after, earlier) for earlier in range(index)):
         notices.append(Notice("Earlier tasks share what this one has trained, so their answers may change.", True))
-    if 2 * added.cut > len(splits.train) and _takes_pieces(after.plan) and after.plan.pieces < 4:
+    if added.cut > 0.5 and _takes_pieces(after.plan) and after.plan.pieces < 4:
         advice = f"To read more of each, learn it again with {arg('replace', True)} and {setting('pieces', 4)}."
         notices.append(Notice(f"{name}: most of its texts are too long, and lose their middle. {advice}"))
-    logits = held_out_logits(added, splits.validation, notify) if splits.validation else None
-    test = tested(after, index, splits.task, splits.test, notify)
+    held_out = held_out_labels(added, splits.validation, notify) if splits.validation else None
+    (test,) = tested([after], index, splits.task, splits.test, notify)
     report = LearnReport(
         task=name,
         labels=splits.task.labels,
         train_rows=len(splits.train) - repeats,
-        cut=100 * added.cut / max(len(splits.train), 1),
+        cut=100 * added.cut,
         max_length=after.state.tasks[index].max_length,
-        held_out=None if logits is None else held_out_score(after, index, splits.validation, logits, notify),
+        held_out=held_out_score(after.state.tasks[index].task, *held_out, notify) if held_out else None,
         test=test.evaluation if test else None,
         seconds=perf_counter() - request.started,
         kept_examples=kept_examples(after.state.tasks[index]),
-        answered_by=answerer_of(after.settings, after.state.tasks[index]),
+        answered_by=answerer_in(after, index),
         helped_by=added.lender,
         pieces=after.plan.pieces,
         skipped=splits.skipped,

@@ -2,21 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from os import PathLike
 
-from ctc.api.load import as_model
+from ctc.api.predictors import Answering, as_predictor
 from ctc.data.rules import Numbers
 from ctc.data.tables.opening import Source, require_file
 from ctc.data.tables.table import AS_FOUND, Reading
 from ctc.events import Listener, warn
-from ctc.model.answering import predictor_of
-from ctc.model.model import Model
 from ctc.prediction.answers import Prediction, options_of
-from ctc.prediction.streaming import predictions
+from ctc.prediction.streaming import Asking, predictions
 
 
 def predict(
-    model: Model | str | PathLike[str],
+    model: Answering,
     data: Source,
     *,
     task: str | Sequence[str] | None = None,
@@ -28,6 +25,8 @@ def predict(
     threshold: Numbers | None = None,
     top: int | None = None,
     explain: bool = False,
+    cascade: bool = False,
+    max_loss: int | float | None = None,
     reading: Reading = AS_FOUND,
     on_event: Listener = warn,
 ) -> Iterator[Prediction]:
@@ -37,7 +36,7 @@ def predict(
     estimate rates, it reads them all. Options that are left out are as the task has stored them, with `defaults`.
 
     Args:
-        model: A `Model`, a model's folder, or `owner/name` on the Hub.
+        model: A `Model`, a model's or an export's folder, or `owner/name` on the Hub.
         data: A list of texts, or a table in any form that `learn` takes. A string is a path.
         task: A task's name, several names, or `"all"`. By default ctc picks the task that each text looks like. Where
             it cannot tell two tasks apart, both answer: match predictions to rows by their `index`.
@@ -51,6 +50,8 @@ def predict(
         threshold: For each of some tags, or for one label of two, the probability from which it is given.
         top: List this many labels.
         explain: List the words that moved each answer most. That takes a pass through the backbone for each word.
+        cascade: Skip the encoder for texts whose words are enough. That is several times as fast on intents.
+        max_loss: The points of accuracy that the cascade may lose, by the task's held-out rows. By default 0.3.
         reading: How to read a table, where ctc should not work that out.
         on_event: Called with each notice. By default, warnings are issued as `CtcWarning`.
 
@@ -68,12 +69,11 @@ def predict(
         >>> [each.row["id"] for each in ctc.predict("model", "examples/new.csv")]
         ['201', '202', '203', '204', '205']
     """
-    options = options_of(
-        flag_below, top, explain, rates=rates, cost=cost, threshold=threshold, min_accuracy=min_accuracy
-    )
+    rule = {"rates": rates, "cost": cost, "threshold": threshold, "min_accuracy": min_accuracy}
+    options = options_of(flag_below, top, explain, cascade=cascade, max_loss=max_loss, **rule)
     if isinstance(data, str):
         require_file(data, "To label a text itself, put it in a list.")
-    rows = predictions(predictor_of(as_model(model, on_event)), data, task, task_column, options, reading, on_event)
+    rows = predictions(as_predictor(model, on_event), data, Asking(task, task_column, options, reading), on_event)
     return _resumed([*islice(rows, 1)], rows)
 
 

@@ -1,26 +1,23 @@
 """Label the rows of a DataFrame."""
 
 from collections.abc import Sequence
-from os import PathLike
 from typing import Any
 
 import pandas
 import pyarrow
 
-from ctc.api.load import as_model
+from ctc.api.predictors import Answering, as_predictor
 from ctc.data.tables.table import AS_FOUND, Reading
 from ctc.errors import BadInput, call
 from ctc.events import Listener, warn
-from ctc.model.answering import predictor_of
-from ctc.model.model import Model
 from ctc.prediction.answers import options_of
 from ctc.prediction.arrow_columns import as_array
-from ctc.prediction.streaming import predictions
+from ctc.prediction.streaming import Asking, predictions
 from ctc.prediction.tabulating import beside, by_row, table_columns
 
 
 def predict_frame(
-    model: Model | str | PathLike[str],
+    model: Answering,
     frame: Any,
     *,
     task: str | Sequence[str] | None = None,
@@ -35,13 +32,13 @@ def predict_frame(
     Labels have the type in which they were learned. A row with no text has a missing one.
 
     Args:
-        model: A `Model`, a model's folder, or `owner/name` on the Hub.
+        model: A `Model`, a model's or an export's folder, or `owner/name` on the Hub.
         frame: A DataFrame, or a Series of texts.
         task: As in `predict`.
         task_column: As in `predict`.
         reading: Which column has the texts, where ctc should not work that out.
         on_event: Called with each notice. By default, warnings are issued as `CtcWarning`.
-        **options: Those of `predict`: `flag_below`, `min_accuracy`, `rates`, `cost`, `threshold`, `top` and `explain`.
+        **options: Those of `predict`, such as `flag_below`, `min_accuracy`, `rates`, `top` and `cascade`.
 
     Returns:
         The new DataFrame.
@@ -60,9 +57,9 @@ def predict_frame(
         frame = frame.to_frame("text" if frame.name is None else frame.name)
     if not isinstance(frame, pandas.DataFrame):
         raise BadInput(f"Give a pandas DataFrame, not a {type(frame).__name__}. {call('predict')} takes other tables.")
-    asked, predictor = options_of(**options), predictor_of(as_model(model, on_event))
-    columns, result = table_columns(predictor, task, task_column, asked), frame.copy()
-    rows = [*by_row(predictions(predictor, frame, task, task_column, asked, reading, on_event))] if len(frame) else []
+    asked, predictor = Asking(task, task_column, options_of(**options), reading), as_predictor(model, on_event)
+    columns, result = table_columns(predictor, asked), frame.copy()
+    rows = [*by_row(predictions(predictor, frame, asked, on_event))] if len(frame) else []
     if len(rows) < len(frame):
         raise BadInput("The data frame has no column of texts. Give one that has.")
     nullable = {pyarrow.int64(): pandas.Int64Dtype(), pyarrow.bool_(): pandas.BooleanDtype()}

@@ -1,19 +1,24 @@
 """Rename, merge and drop a task's labels."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import TypedDict, Unpack, overload
 
 from ctc.core.escaping import shorten
+from ctc.core.registry import require_installed
+from ctc.data.labels import relabelling
+from ctc.data.structure import has_same_levels
+from ctc.data.task import place_among
 from ctc.errors import BadInput, arg
 from ctc.events import Listener, warn
-from ctc.model.model import Model
-from ctc.model.relabelling import relabel_task, without_dropped
-from ctc.model.versions import Change, Purge, edited
-from ctc.spec import Settings
-from ctc.state import State, place_of
-from ctc.store.manifest import Version
+from ctc.store.arrays import Damage, Parts
+from ctc.store.folder import read_model
+from ctc.store.history import V, Versioned, bounded, file_sizes, succeeding
+from ctc.store.manifest import TaskEntry, Version, read_manifest
+from ctc.store.transaction import Snapshot, writing
 
 
 class _Keywords(TypedDict, total=False):
@@ -23,17 +28,17 @@ class _Keywords(TypedDict, total=False):
 
 
 @overload
-def relabel(model: Model, task: str, **keywords: Unpack[_Keywords]) -> Model: ...
-@overload
 def relabel(model: str | PathLike[str], task: str, **keywords: Unpack[_Keywords]) -> None: ...
+@overload
+def relabel(model: V, task: str, **keywords: Unpack[_Keywords]) -> V: ...
 def relabel(
-    model: Model | str | PathLike[str],
+    model: Versioned | str | PathLike[str],
     task: str,
     *,
     rename: Mapping[str, str] | None = None,
     drop: Collection[str] = (),
     on_event: Listener = warn,
-) -> Model | None:
+) -> Versioned | None:
     """Rename, merge or drop a task's labels, with no data and no backbone.
 
     All changes apply at once, so two labels can swap names. Later files may still use the old names.
@@ -61,14 +66,37 @@ def relabel(
         raise BadInput(f"There is nothing to change. Pass {arg('rename')} or {arg('drop')}.")
     renames = {str(old): str(new) for old, new in (rename or {}).items()}
     dropped = [drop] if isinstance(drop, str) else [*map(str, drop)]
-    return edited(model, partial(_edit, task, renames, dropped), on_event)
-
-
-def _edit(
-    task: str, renames: Mapping[str, str], dropped: Sequence[str], settings: Settings, state: State
-) -> tuple[State, Change]:
-    after, index = relabel_task(settings, state, task, renames, dropped), place_of(state, task)
     steps = [*(f"renamed '{old}' to '{new}'" for old, new in renames.items()), *(f"dropped '{e}'" for e in dropped)]
-    version = Version(change=shorten(", ".join(steps), 200), task=task, score=after.tasks[index].score)
-    purge = Purge(task, partial(without_dropped, settings, state.tasks[index], after.tasks[index]))
-    return after, Change(version, (purge,) if dropped else ())
+    version = Version(change=shorten(", ".join(steps), 200), task=task)
+    if isinstance(model, str | PathLike) and not dropped and _renamed_in_manifest(Path(model), renames, version):
+        return None
+    # Here, as they import torch.
+    from ctc.model.relabelling import relabelled
+    from ctc.model.versions import edited
+
+    return edited(model, partial(relabelled, renames, dropped, version), on_event)  # type: ignore[arg-type]
+
+
+def _renamed_in_manifest(folder: Path, renames: Mapping[str, str], version: Version) -> bool:
+    """False, with nothing done, if any array would have to change too."""
+    # Before the lock, which would make the folder.
+    require_installed(read_manifest(folder).plugins, str(folder))
+    with writing(folder) as commit:
+        stored = read_model(folder)
+        old, entries = stored.manifest, [*stored.manifest.tasks]
+        if not (old.settings.task_known and all(map(_is_up_to_date, entries, stored.tasks))):
+            return False
+        entry = entries[index := place_among([each.task.name for each in entries], version.task)]
+        task, sources = relabelling(entry.task, renames, ())
+        if len(sources) < len(entry.task.labels) or not has_same_levels(entry.task, task, sources):
+            return False
+        entries[index] = replace(entry, task=task)
+        new = replace(old, tasks=tuple(entries), run=None, hub_history=None)
+        new = succeeding(old, new, replace(version, score=entry.score))
+        commit(Snapshot(bounded(new, partial(file_sizes, folder, {})), {}))
+    return True
+
+
+def _is_up_to_date(entry: TaskEntry, parts: Parts | Damage) -> bool:
+    """Whether it is whole, and in today's format. An older task is rewritten at its first save."""
+    return not isinstance(parts, Damage) and entry.parts.keys() == parts.keys() and entry.answered_by is not None

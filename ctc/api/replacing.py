@@ -4,6 +4,8 @@ import re
 from dataclasses import replace
 from time import perf_counter
 
+import numpy as np
+
 from ctc.api.growing import Opened
 from ctc.api.new_task import checked, learned, names_only, task_name
 from ctc.api.reports import Proposal, Verdict, with_score
@@ -13,13 +15,14 @@ from ctc.core.seeds import numpy_stream
 from ctc.core.units import rows
 from ctc.data import rules
 from ctc.data.labels import remembering, with_labels
+from ctc.data.shards import shard_size
 from ctc.data.sources import as_examples, companion, drawn, read_for, task_of
 from ctc.data.splits import stratified
 from ctc.data.structure import with_structure
 from ctc.data.tables.label_cells import label_key
 from ctc.data.tables.labelled import LabelledTable
 from ctc.data.tables.table import text_columns
-from ctc.data.task import Examples, Splits, Task, identity, joined, select
+from ctc.data.task import Examples, Splits, Task, identities, joined, select
 from ctc.errors import arg, call
 from ctc.events import ignore
 from ctc.model.model import Model
@@ -46,8 +49,8 @@ def replace_in(target: Opened, request: Request) -> Proposal:
         former = replace(before, state=target.state)
         if table and splits.task.multi_label == old.task.multi_label:
             verdict = _verdict(former, index, both, table, request)
-        earlier = tested(former, index, both, test, ignore)
-    later = tested(proposal.model, len(others.tasks), _spelt_as(both, splits.task), test, notify)
+        (earlier,) = tested([former], index, both, test, ignore)
+    (later,) = tested([proposal.model], len(others.tasks), _spelt_as(both, splits.task), test, notify)
     verdict = with_fall(
         _with_losses(verdict, old.task, old.statistics, splits), earlier, later, both.labels[len(old.task.labels) :]
     )
@@ -117,7 +120,8 @@ def _spelt_as(both: Task, new: Task) -> Task:
 
 def _verdict(former: Model, index: int, both: Task, table: LabelledTable, request: Request) -> Verdict:
     examples = as_examples(table, both.labels)
-    sample = select(examples, stratified(examples.labels, MOST_ROWS, stream=numpy_stream(0, both.name, "verdict")))
+    size = min(MOST_ROWS, shard_size(examples.rows, len(both.labels)))
+    sample = select(examples, stratified(examples.labels, size, stream=numpy_stream(0, both.name, "verdict")))
     if not former.state.tasks[index].statistics:
         return verdict_by_answers(former, index, both, sample, request.notify)
     news = news_for(former, index, both, sample, request.notify)
@@ -129,7 +133,7 @@ def _with_losses(verdict: Verdict, old: Task, known: Statistics | None, splits: 
     advice = f"To add to the task, use {arg('update', True)}."
     if lost := [label for label in old.labels if label_key(label) not in kept]:
         verdict = with_harm(verdict, f"The task would lose {quoted(lost)}. {advice} {call('relabel')} drops labels.")
-    taken = len({*map(identity, joined(splits.train, splits.validation).rows)})
+    taken = len(np.unique(identities(joined(splits.train, splits.validation).rows)))
     if known and 2 * taken < known.rows:
         verdict = with_harm(verdict, f"The task has {rows(known.rows)}, and would keep only these {taken:,}. {advice}")
     return verdict

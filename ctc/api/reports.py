@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ctc.api.evaluate import Evaluation
+from ctc.api.evaluation import Evaluation
 from ctc.core.answered_by import Answerer, in_words
 from ctc.core.escaping import printable, shorten
 from ctc.core.units import duration, rows

@@ -1,17 +1,21 @@
 """Which rows deserve a person's time: labels that look wrong, or texts that are worth labelling next."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
+from operator import itemgetter
 from os import PathLike
 
 import numpy as np
 
-from ctc.api.evaluate import labels_in
+from ctc.api.evaluation import labels_in
 from ctc.api.load import as_model
 from ctc.core.escaping import printable, shorten
+from ctc.data.held import MOST_ITEMS, Lazy, Places, mapped, picked, where
 from ctc.data.labels import with_labels
+from ctc.data.shards import loaded, shard_size, shards
 from ctc.data.sources import as_examples, read_for
 from ctc.data.tables.choosing import by_order, even_sample
 from ctc.data.tables.columns import find_column, profile
@@ -20,11 +24,12 @@ from ctc.data.tables.label_cells import label_key
 from ctc.data.tables.opening import Source, open_table, rereadable
 from ctc.data.tables.table import AS_FOUND, Reading, filled, held_lines
 from ctc.data.tables.written import added_columns
-from ctc.data.task import Task
+from ctc.data.task import Task, label_sets
 from ctc.errors import BadInput, CtcError, arg
 from ctc.events import Listener, Notice, ignore, warn
+from ctc.model.inference import task_logits
 from ctc.model.model import Model
-from ctc.model.reviewing import logits_and_features, unseen_logits
+from ctc.model.reviewing import logits_and_features, names_for_review, unseen_logits
 from ctc.prediction.deciding import decide
 from ctc.prediction.text_columns import read_texts
 from ctc.state import find_task
@@ -67,7 +72,7 @@ def review(
     task: str | None = None,
     reading: Reading = AS_FOUND,
     on_event: Listener = warn,
-) -> list[Suggestion]:
+) -> Sequence[Suggestion]:
     """Rank rows by how much they deserve a person's time.
 
     Labelled rows are ranked by how likely their labels are to be wrong. Each is judged by cross-validation, so its own
@@ -82,7 +87,8 @@ def review(
         on_event: Called with notices and progress. By default, warnings are issued as `CtcWarning`.
 
     Returns:
-        A suggestion for each row that has a text, the most worthwhile first.
+        A suggestion for each row that has a text, the most worthwhile first. It is a list or, past 50,000 rows, a
+            sequence that reads them from a temporary file.
 
     Raises:
         BadInput: The model has no such task, or the data cannot be read.
@@ -128,34 +134,63 @@ def _is_annotated(data: Source, reading: Reading) -> bool:
     return False
 
 
-def _doubtful(model: Model, index: int, data: Source, reading: Reading, notify: Listener) -> list[Suggestion]:
+def _doubtful(model: Model, index: int, data: Source, reading: Reading, notify: Listener) -> Sequence[Suggestion]:
     table = read_for(model.state.tasks[index].task, data, reading, notify)
     task = with_labels(model.state.tasks[index].task, table.labels)
-    examples = as_examples(table, task.labels)
-    logits, statistics = unseen_logits(model, index, task, examples, notify)
-    members = members_of(examples, len(task.labels)) > 0
-    odds, chosen = second_opinions(statistics, logits, members)
-    suggested, given, doubts = labels_in(task, chosen), labels_in(task, members), sigmoid(odds).tolist()
+    examples, names = as_examples(table, task.labels), names_for_review(model, index, task)
+    if not model.state.tasks[index].statistics:
+        notify(Notice(f"{task.name} has no class statistics, so these rows are judged only by one another."))
+    odds, suggested = np.zeros(len(examples)), np.empty(len(examples), object)
+    for places in shards(examples, shard_size(examples.rows, len(task.labels))):
+        logits, statistics = unseen_logits(model, index, task, names, own := loaded(examples, places), notify)
+        odds[places], chosen = second_opinions(statistics, logits, members_of(own, len(task.labels)) > 0)
+        suggested[places] = _as_objects(labels_in(task, chosen))
+    given, doubts = label_sets(examples), sigmoid(odds)
+
+    def suggestion(row: int) -> Suggestion:
+        others = dict(zip(table.other_columns, table.other_cells[row], strict=True))
+        own = tuple(task.labels[label] for label in sorted(given[row]))
+        return Suggestion(table.places[row], table.rows[row], own, suggested[row], doubts[row].item(), others)
+
     # By the log odds, which still tell rows apart where their doubt has rounded to 1.
-    order = np.argsort(-odds, stable=True).tolist()
-    others = [dict(zip(table.other_columns, cells, strict=True)) for cells in table.other_cells]
-    return [Suggestion(table.places[i], table.rows[i], given[i], suggested[i], doubts[i], others[i]) for i in order]
+    return _listed(suggestion, np.argsort(-odds, stable=True))
 
 
-def _worth_labelling(model: Model, index: int, data: Source, reading: Reading, notify: Listener) -> list[Suggestion]:
-    task, scorer = model.state.tasks[index].task, model.scorer(index)
-    every = enumerate(read_texts([each.task for each in model.state.tasks], index, data, reading, notify))
-    rows = [(place, texts, others) for place, (texts, others) in every if filled(texts)]
-    if not rows:
+def _worth_labelling(
+    model: Model, index: int, data: Source, reading: Reading, notify: Listener
+) -> Sequence[Suggestion]:
+    """Of more than a shard, an even sample is ranked in full, and the other rows follow by their doubt."""
+    learned, scorer = model.state.tasks[index], model.scorer(index)
+    task, every = learned.task, read_texts([each.task for each in model.state.tasks], index, data, reading, notify)
+    if not len(places := where(filled(texts) for texts, _ in every)):
         raise BadInput("There is no text to review. Give a table, or a file with one text a line.")
     notify(Notice(f"With no labels, the rows most worth labelling come first. If they have some, pass {arg('label')}."))
-    logits, features = logits_and_features(model, index, [texts for _, texts, _ in rows], notify)
-    target, chosen = target_of(task.multi_label), decide(task, scorer, logits).given
-    doubts, suggested = -np.expm1(-target.loss(logits, chosen.astype(float))), labels_in(task, chosen)
-    known = model.state.tasks[index].statistics
-    order = worth_labelling(target, logits, features, known.rows if known else sys.maxsize).tolist()
-    suggestions = [
-        Suggestion(place, texts, None, labels, doubt, others)
-        for (place, texts, others), labels, doubt in zip(rows, suggested, doubts.tolist(), strict=True)
-    ]
-    return [suggestions[row] for row in order]
+    rows, target = mapped(itemgetter(0), picked(every, places)), target_of(task.multi_label)
+    step = -(-len(rows) // shard_size(rows, len(task.labels)))
+    doubts, suggested = np.zeros(len(rows)), np.empty(len(rows), object)
+    for start in range(step):
+        if start:
+            logits = task_logits(model, index, tuple(rows[start::step]), notify)
+        else:
+            logits, features = logits_and_features(model, index, tuple(rows[::step]), notify)
+            known = learned.statistics.rows if learned.statistics else sys.maxsize
+            first = step * worth_labelling(target, logits, features, known)
+        chosen = decide(task, scorer, logits).given
+        doubts[start::step] = -np.expm1(-target.loss(logits, chosen.astype(float)))
+        suggested[start::step] = _as_objects(labels_in(task, chosen))
+
+    def suggestion(row: int) -> Suggestion:
+        texts, others = every[place := int(places[row])]
+        return Suggestion(place, texts, None, suggested[row], doubts[row].item(), others)
+
+    by_doubt = np.argsort(-doubts, stable=True)
+    return _listed(suggestion, np.concatenate([first, by_doubt[by_doubt % step > 0]]))
+
+
+def _as_objects(labels: Sequence[tuple[str, ...]]) -> np.ndarray:
+    return np.fromiter(map(cache(tuple), labels), object)
+
+
+def _listed(suggestion: Callable[[int], Suggestion], order: Places) -> Sequence[Suggestion]:
+    found = Lazy(suggestion, order)
+    return found if len(found) > MOST_ITEMS else [*found]

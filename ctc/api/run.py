@@ -13,7 +13,7 @@ from typing import TypeAlias
 from jaxtyping import Float
 from numpy import ndarray
 
-from ctc.api.evaluate import notice_one_label
+from ctc.api.evaluation import named, notice_one_label
 from ctc.api.loggers import logged, require_logger
 from ctc.api.run_answers import Answered, answers_of, macro_f1, predicted_columns, require_writable, write_answers
 from ctc.api.run_notices import fewer_notices
@@ -24,11 +24,10 @@ from ctc.encoder.runtime import choose_device, describe, described_precision
 from ctc.errors import Damaged
 from ctc.events import TRAINING, EpochFinished, Event, Listener, Notice, Progress, TaskFinished, TaskStarted, warn
 from ctc.model.add_task import add_task
-from ctc.model.answerers import answerer_of
 from ctc.model.checkpoints import as_pinned, opener
 from ctc.model.increments import increment_logits, learn_increment
 from ctc.model.inference import all_logits, answers_alike, own_classes
-from ctc.model.model import Model, open_model
+from ctc.model.model import Model, answerer_in, open_model
 from ctc.model.options import task_sizes, with_options
 from ctc.model.parts import stored_bytes
 from ctc.model.plan import Plan, recorded, require_learnable, resolve
@@ -218,7 +217,7 @@ def _advance(
         losses=tuple(round(loss, 4) for epoch in epochs for loss in epoch.losses),
         validation_scores=tuple(round(epoch.score, 2) for epoch in epochs if epoch.score is not None),
         labels=splits.task.labels,
-        answered_by=answerer_of(model.settings, model.state.tasks[-1]),
+        answered_by=answerer_in(model, -1),
     )
     result = replace(result, scores=(*result.scores, scores), reports=(*result.reports, report))
     return model, result, {**tested, **fresh}
@@ -228,7 +227,9 @@ def _score(model: Model, task: int, splits: Splits, logits: _Logits, notify: Lis
     predicted = predicted_columns(model, task, splits, logits)
     home = [all(guess < len(splits.task.labels) for guess in row) for row in predicted]
     if all(home):
-        notice_one_label(splits.task, label_sets(splits.test), predicted, notify)
+        notice_one_label(
+            splits.task, named(splits.task, label_sets(splits.test)), named(splits.task, predicted), notify
+        )
     return _metric(splits, predicted, home)
 
 
@@ -248,7 +249,7 @@ def _without_names(model: Model, tested: _Tested, tasks: Sequence[Splits], notif
         chosen = likeliest_tasks(model.router, points(model.network, splits.test.rows, notify))
         home = [each == index for each in chosen]
         logits = tested[index] if index in tested else all_logits(model, index, splits.test.rows, notify)
-        named = predicted_columns(model, index, splits, own_classes(model, index, logits))
+        given = predicted_columns(model, index, splits, own_classes(model, index, logits))
         routed.append(100 * fmean(home))
-        scores.append(_metric(splits, named, home))
+        scores.append(_metric(splits, given, home))
     return WithoutNames(tuple(routed), tuple(scores), fmean(routed), fmean(scores))

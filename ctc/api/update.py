@@ -10,7 +10,7 @@ from time import perf_counter
 import numpy as np
 from numpy import ndarray
 
-from ctc.api.evaluate import Evaluation, held_out_score
+from ctc.api.evaluation import held_out_score
 from ctc.api.growing import Opened
 from ctc.api.moving import Move, find_label, move_in, verdict_on_move, with_move
 from ctc.api.new_task import check_legibility, chooses_pieces
@@ -24,21 +24,22 @@ from ctc.data.sources import as_examples, as_typed, companion, file_stem, read_f
 from ctc.data.splits import update_rows
 from ctc.data.structure import unordered, with_structure
 from ctc.data.tables.labelled import LabelledTable
-from ctc.data.tables.spelling import misspelt
+from ctc.data.tables.spelling import MOST_LABELS, misspelt
 from ctc.data.task import Examples, Task, select
 from ctc.errors import BadInput, arg
-from ctc.events import Listener, Notice, TaskStarted, ignore
-from ctc.model.answerers import answerer_of
+from ctc.events import Listener, Notice, TaskStarted
 from ctc.model.damage import require_whole
 from ctc.model.effort import may_prompt
+from ctc.model.inference import given_labels
 from ctc.model.lengths import enough_pieces
-from ctc.model.model import Model
+from ctc.model.model import Model, answerer_in
 from ctc.model.plan import resolve
 from ctc.model.retraining import FEWEST_NEW_ROWS, Retrained, obstacle, retrain
+from ctc.model.sharding import HeldOut, Tally, tally_of, together, with_rest
 from ctc.model.update_task import News, news_for, require_statistics, update_task
 from ctc.spec import LASTING_SETTINGS, MODEL_SETTINGS, RUNTIME_SETTINGS
-from ctc.state import LearnedTask, State, find_task, task_names, with_task
-from ctc.statistics.arrays import Mask, Members
+from ctc.state import State, find_task, task_names, with_task
+from ctc.statistics.arrays import Counts, Members
 from ctc.statistics.learning import Learning
 from ctc.statistics.vetting.harm import Vetted
 from ctc.statistics.vetting.picking import Picking, picking_of
@@ -84,13 +85,19 @@ def update_in(target: Opened, request: Request) -> Proposal:
     if retrained := _retrained(after, index, news, learning, request):
         after, learning = retrained.model, retrained.learning
     after, moved = with_move(after, index, move, notify) if move else (after, {})
+    tally, held_out = tally_of(news.rows.texts, news.cut), _held_out(news, learning, picking)
+    if news.rest:
+        after, more, last = with_rest(after, index, news.rest, notify, fair=not picking.picked.any())
+        tally, held_out = together(tally, more), max(last, held_out, key=lambda each: len(each.examples))
+    statistics = after.state.tasks[index].statistics
+    assert statistics
 
-    earlier, later = tested(before, index, task, test, ignore), tested(after, index, task, test, notify)
+    earlier, later = tested([before, after], index, task, test, notify)
     if picking.picked.any() and verdict.kind == "usual" and not move:
         verdict = replace(verdict, kind="corrections")
-    verdict = with_emptied(verdict, task, news.rows.texts, learning.statistics.counts.tolist())
+    verdict = with_emptied(verdict, news, statistics.counts)
     changes = replace(
-        _changes(old, news, len(examples), after.state.tasks[index], vetted),
+        _changes(old, news, len(examples), statistics.counts, tally, vetted),
         test_before=earlier.evaluation if earlier else None,
         picked=0 if move else int(picking.picked.sum()),
         unheeded=() if verdict.harms else unheeded(after, index, news.rows[picking.corrections]),
@@ -98,19 +105,17 @@ def update_in(target: Opened, request: Request) -> Proposal:
         moved=moved,
         prompt=retrained.trial if retrained else None,
     )
-    scored = learning.scored & ~picking.corrections
+    given = given_labels(after, index, held_out.logits)
     report = LearnReport(
         task=task.name,
         labels=task.labels,
-        train_rows=len(news.rows.texts.rows),
-        cut=100 * news.cut / max(len(news.rows.texts.rows), 1),
+        train_rows=tally.texts,
+        cut=100 * tally.cut / max(tally.texts, 1),
         max_length=learned.max_length,
-        held_out=_held_out(
-            after, index, select(examples, news.rows.texts.first[scored].tolist()), learning, scored, notify
-        ),
+        held_out=held_out_score(task, held_out.examples, given, notify) if given else None,
         test=later.evaluation if later else None,
         seconds=perf_counter() - request.started,
-        answered_by=answerer_of(after.settings, after.state.tasks[index]),
+        answered_by=answerer_in(after, index),
         changes=changes,
         pieces=task.pieces,
         skipped=len(table.skipped) if table else 0,
@@ -172,7 +177,7 @@ def _read(old: Task, target: Opened, request: Request) -> tuple[Task, LabelledTa
 
 
 def _notice_misspelt(old: Task, task: Task, notify: Listener) -> None:
-    for label in task.labels[len(old.labels) :]:
+    for label in task.labels[len(old.labels) :] if len(task.labels) <= MOST_LABELS else ():
         if known := misspelt(label, old.labels):
             doubt = f"{task.name}: the new label '{label}' may be a misspelling of '{known}'."
             notify(Notice(f"{doubt} If so, merge them: {relabel_hint(task, label, known)}", warning=True))
@@ -187,29 +192,26 @@ def _picking(
     return picking_of(known, scorer, texts, vetted.logits, harmful=bool(verdict.harms))
 
 
-def _held_out(
-    model: Model, index: int, own: Examples, learning: Learning, scored: Mask, notify: Listener
-) -> Evaluation | None:
+def _held_out(news: News, learning: Learning, picking: Picking) -> HeldOut:
+    scored = learning.scored & ~picking.corrections
     logits = learning.held_out[learning.statistics.answering][scored]
-    return held_out_score(model, index, own, logits, notify) if own else None
+    return HeldOut(select(news.examples, news.rows.texts.first[scored]), logits)
 
 
-def _changes(old: Task, news: News, given: int, after: LearnedTask, vetted: Vetted | None) -> Changes:
-    assert after.statistics
-    texts, counts, labels = news.rows.texts, after.statistics.counts, news.task.labels
-    gained = counts - news.statistics.counts
-    touched = (texts.members != texts.former).any(axis=0) | (np.abs(gained[: len(labels)]) >= 0.5)
+def _changes(old: Task, news: News, given: int, counts: Counts, tally: Tally, vetted: Vetted | None) -> Changes:
+    texts, labels, gained = news.rows.texts, news.task.labels, counts - news.statistics.counts
+    touched = tally.touched | (np.abs(gained[: len(labels)]) >= 0.5)
     changed = [number for number in range(len(labels)) if touched[number] or number >= len(old.labels)]
     return Changes(
         added_labels=labels[len(old.labels) :],
         new_rows={labels[number]: round(float(gained[number])) for number in changed},
         total_rows={labels[number]: round(float(counts[number])) for number in changed},
-        repeated=given - len(texts.rows),
-        corrected=int(texts.corrected.sum()),
+        repeated=given - tally.texts,
+        corrected=tally.corrected,
         # Under several labels a text, a new one takes nothing from the others.
         rivals=_rivals(labels, texts.members, vetted.logits) if vetted and not old.multi_label else (),
         test_before=None,
-        unchecked=int(texts.unchecked.sum()),
+        unchecked=tally.unchecked,
     )
 
 

@@ -7,7 +7,7 @@ from os import PathLike
 import numpy as np
 from scipy.stats import binom
 
-from ctc.api.evaluate import Evaluation, Labelling, compare, labels_in, named, notice_one_label
+from ctc.api.evaluation import Evaluation, Labelling, compare, labels_in, named, notice_one_label
 from ctc.api.reports import Verdict, VerdictKind, Witness
 from ctc.api.request import Request
 from ctc.core.escaping import shorten
@@ -16,13 +16,13 @@ from ctc.data.tables.labelled import LabelledTable
 from ctc.data.task import Examples, Row, Task, label_sets
 from ctc.errors import Message, arg, call
 from ctc.events import Listener
-from ctc.model.inference import given_labels, task_logits
+from ctc.model.inference import given_labels, labels_by, task_logits
 from ctc.model.model import Model
 from ctc.model.update_task import News
-from ctc.statistics.arrays import Members
+from ctc.statistics.arrays import Counts, Members
 from ctc.statistics.scorer import score_inputs
 from ctc.statistics.targets import target_of
-from ctc.statistics.texts import Encoded, Texts, members_of
+from ctc.statistics.texts import Encoded, members_of
 from ctc.statistics.vetting.harm import MOSTLY, Vetted, majorities, vet, vet_labels
 
 _SHOWN = 5
@@ -53,14 +53,15 @@ class Tested:
     evaluation: Evaluation
 
 
-def tested(model: Model, index: int, task: Task, test: Examples, notify: Listener) -> Tested | None:
-    """None if there are no rows. Their labels are those of `task`, which may have more than the model's."""
+def tested(models: Sequence[Model], index: int, task: Task, test: Examples, notify: Listener) -> list[Tested | None]:
+    """For each version of the model. None if there are no rows, whose labels are those of `task`. It may have more."""
     if not test:
-        return None
-    own, truth = model.state.tasks[index].task, named(task, label_sets(test))
-    given = given_labels(model, index, task_logits(model, index, test.rows, notify))
-    notice_one_label(own, [*map(frozenset, truth)], given, notify)
-    return Tested(test.rows, truth, named(own, given), compare(own, test.rows, truth, named(own, given)))
+        return [None for _ in models]
+    truth, tasks = named(task, label_sets(test)), [each.state.tasks[index].task for each in models]
+    given = [*map(named, tasks, labels_by(models, index, test.rows, notify))]
+    notice_one_label(tasks[-1], truth, given[-1], notify)
+    answers = zip(tasks, given, strict=True)
+    return [Tested(test.rows, truth, own, compare(each, test.rows, truth, own)) for each, own in answers]
 
 
 def is_suspect(table: LabelledTable, task: Task, request: Request) -> bool:
@@ -105,9 +106,10 @@ def with_harm(verdict: Verdict, harm: str, rows: tuple[Witness, ...] = ()) -> Ve
     return replace(verdict, harms=(*verdict.harms, Message(harm)), rows=verdict.rows or rows)
 
 
-def with_emptied(verdict: Verdict, task: Task, texts: Texts, left: Sequence[float]) -> Verdict:
-    """The verdict, with a harm if the texts take a label's last rows. `left` has the rows that each would keep."""
-    emptied = [label for label in range(len(task.labels)) if left[label] < 1e-3 and texts.former[:, label].any()]
+def with_emptied(verdict: Verdict, news: News, left: Counts) -> Verdict:
+    """The verdict, with a harm if the news take a label's last rows. `left` has the rows that each would keep."""
+    task, texts = news.task, news.rows.texts
+    emptied = np.flatnonzero(((left < 1e-3) & (news.statistics.counts > 0))[: len(task.labels)]).tolist()
     if not emptied:
         return verdict
     leaving = np.flatnonzero(texts.former[:, emptied].any(axis=1))[:_SHOWN]

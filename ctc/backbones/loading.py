@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -12,6 +13,7 @@ from typing import Any
 
 import torch
 from jaxtyping import Float
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from ctc.backbones import ADAPTERS
@@ -19,7 +21,9 @@ from ctc.backbones.adapter import Adapter, Config, Module
 from ctc.backbones.dense import load_dense
 from ctc.backbones.generic import GENERIC
 from ctc.backbones.gpt2 import with_linear_layers
+from ctc.backbones.lean_bert import lean_bert
 from ctc.backbones.refusals import incomplete, require_runnable, unloadable, unsuitable
+from ctc.backbones.side_files import local_file
 from ctc.backbones.static import STATIC, is_static, static_config, static_table, static_tokenizer
 from ctc.core.quiet import quiet_transformers
 from ctc.errors import BadInput, CtcError
@@ -104,6 +108,16 @@ def cached_revisions(name: str) -> list[str]:
 def with_weights(checkpoint: Checkpoint, *, download: bool) -> Checkpoint:
     """The checkpoint with its weights read, so that `load_backbone` need not read them again."""
     return replace(checkpoint, weights=_weights(checkpoint, download=download))
+
+
+def with_lean_weights(checkpoint: Checkpoint, fingerprint: str) -> Checkpoint:
+    """The checkpoint with weights that are quick to load and can only answer, if this machine has those very ones."""
+    file = None if checkpoint.weights else local_file(checkpoint.name, checkpoint.revision, _WEIGHT_FILES[0])
+    # The usual way has the message for a damaged file.
+    with suppress(SafetensorError, OSError):
+        if file and (model := lean_bert(checkpoint.config, file)) and _fingerprint(model) == fingerprint:
+            return replace(checkpoint, weights=Weights(model, has_word_head=False, fingerprint=fingerprint))
+    return checkpoint
 
 
 def load_backbone(checkpoint: Checkpoint, device: torch.device, half: torch.dtype | None = None) -> Backbone:
@@ -255,5 +269,8 @@ def _tokenizer_fingerprint(tokenizer: Any) -> str:
 def _fingerprint(encoder: Module) -> str:
     """A digest of the weights, blind to their names and order, which change between versions of transformers."""
     weights = (weight for name, weight in encoder.named_parameters() if "pooler" not in name)
-    digests = sorted(sha256(weight.detach().float().contiguous().numpy().data).digest() for weight in weights)
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        digests = sorted(
+            pool.map(lambda each: sha256(each.detach().float().contiguous().numpy().data).digest(), weights)
+        )
     return sha256(b"".join(digests)).hexdigest()

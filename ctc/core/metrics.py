@@ -27,9 +27,9 @@ def f1(truth: Sequence[int], predicted: Sequence[int], positive: int = 1) -> flo
 
 def micro_f1(truth: Sequence[Collection[object]], predicted: Sequence[Collection[object]]) -> float:
     """F1 over all pairs of a row and a label."""
-    pairs = [({*true}, {*guess}) for true, guess in zip(truth, predicted, strict=True)]
-    sizes = sum(len(true) + len(guess) for true, guess in pairs)
-    return 200 * sum(len(true & guess) for true, guess in pairs) / sizes if sizes else 100.0
+    sizes = sum(len({*labels}) for labels in (*truth, *predicted))
+    hits = sum(len({*true} & {*guess}) for true, guess in zip(truth, predicted, strict=True))
+    return 200 * hits / sizes if sizes else 100.0
 
 
 def weighted_kappa(truth: Sequence[int], predicted: Sequence[int]) -> float:

@@ -47,7 +47,7 @@ def _sample(
     members = shuffled_classes(train_labels, classes, stream=numpy_stream(seed, name, "pool"))
     # Twice what is wanted leaves room for the texts that turn out to be repeats.
     if sizes.shots:
-        pool = [i for indices in members for i in indices[: 2 * (sizes.shots + sizes.validation_shots)]]
+        pool = [i for indices in members for i in indices[: 2 * (sizes.shots + sizes.validation_shots)].tolist()]
     else:
         wanted = 2 * ((sizes.train_size or len(train)) + classes * sizes.validation_shots)
         pool = stratified(train_labels, wanted, stream=numpy_stream(seed, name, "pool"))

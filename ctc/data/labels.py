@@ -5,11 +5,11 @@ import io
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 from ctc.core.units import rows
 from ctc.data import rules
+from ctc.data.held import picked, where
 from ctc.data.tables.label_cells import in_order, label_key
 from ctc.data.tables.labelled import LabelledTable, Skipped
 from ctc.data.tables.names import words_of
@@ -21,7 +21,7 @@ from ctc.events import Listener, Notice
 
 def listed_labels(labels: Iterable[str]) -> tuple[str, ...]:
     """The labels that a user has typed, each once, in its first spelling."""
-    spellings = {label_key(label): label.strip() for label in reversed([*labels]) if label.strip()}
+    spellings = {label_key(label): label.strip() for label in reversed(dict.fromkeys(labels)) if label.strip()}
     return in_order(spellings.values())
 
 
@@ -90,14 +90,15 @@ def with_present_labels(table: LabelledTable, task: Task, notify: Listener) -> L
         fate = f"is now '{now}', and is read so" if now else "was dropped, and is left out"
         undo = f"To have it as a label again, update with {labels_hint([old])}"
         notify(Notice(f"{table.name}: '{old}' {fate} in {rows(counts[old])}. {undo}", warning=not now))
-    sets = [tuple(dict.fromkeys(filter(None, (changed.get(each, each) for each in own)))) for own in table.label_sets]
+    present = {own: tuple(dict.fromkeys(filter(None, (changed.get(e, e) for e in own)))) for own in {*table.label_sets}}
+    sets = [present[own] for own in table.label_sets]
     kept = [bool(now or not old) for now, old in zip(sets, table.label_sets, strict=True)]
     if not any(kept):
         raise BadInput(f"Every row of {table.name} has a label that '{task.name}' has dropped. {undo}")
-    gone = (Skipped(line, "a dropped label") for line, stays in zip(table.lines, kept, strict=True) if not stays)
+    gone = (Skipped(table.lines[row], "a dropped label") for row, stays in enumerate(kept) if not stays)
     columns = {"lines": table.lines, "places": table.places, "rows": table.rows, "label_sets": sets}
     columns |= {"other_cells": table.other_cells, "weights": table.weights}
-    left: dict[str, Any] = {name: tuple(compress(column, kept)) for name, column in columns.items()}
+    left: dict[str, Any] = {name: picked(column, where(kept)) for name, column in columns.items() if column}
     return replace(table, skipped=(*table.skipped, *gone), **left)
 
 

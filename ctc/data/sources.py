@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ctc.core.seeds import numpy_stream
 from ctc.data.hub_data import from_hub
 from ctc.data.labels import with_labels, with_present_labels
@@ -19,7 +21,7 @@ from ctc.data.tables.names import SPLIT_NAMES, split_of
 from ctc.data.tables.opening import Source
 from ctc.data.tables.plausible import all_alike, given_away
 from ctc.data.tables.table import Reading
-from ctc.data.task import ALL_TASKS, Examples, Splits, Task, identity, joined, select
+from ctc.data.task import ALL_TASKS, Examples, Splits, Task, identities, joined, select
 from ctc.errors import BadInput, arg, call
 from ctc.events import Listener, Notice
 from ctc.spec import TaskSource
@@ -151,9 +153,8 @@ def drawn(
         notify(Notice(f"{task.name}: no test file, so {len(test):,} rows are held out to test on."))
     if not validation:
         return replace(split(task, pool, test, sizes, seed=seed, notify=notify), skipped=len(table.skipped))
-    tested = {*map(identity, test.rows)}
-    usable = (i for i, row in enumerate(validation.rows) if identity(row) not in tested and validation.labels[i] >= 0)
-    validation = select(validation, usable)
+    untested = ~np.isin(identities(validation.rows), identities(test.rows))
+    validation = select(validation, np.flatnonzero(untested & (np.array(validation.labels) >= 0)))
     rest = split(task, pool, joined(test, validation), replace(sizes, validation_shots=0), seed=seed, notify=notify)
     return replace(rest, validation=validation, test=test, validation_is_spare=False, skipped=len(table.skipped))
 
@@ -168,10 +169,11 @@ def new_task(
 def as_examples(table: LabelledTable, labels: Sequence[str]) -> Examples:
     """The table with each label as its place in `labels`, or as -1 if it is not among them."""
     numbers = {label_key(label): number for number, label in enumerate(labels)}
-    sets = tuple(tuple(numbers.get(label_key(label), -1) for label in own) for own in table.label_sets)
+    numbered = {own: tuple(numbers.get(label_key(label), -1) for label in own) for own in {*table.label_sets}}
+    sets = tuple(numbered[own] for own in table.label_sets)
     counts = Counter(number for own in sets for number in own)
-    rarest = tuple(min(own, key=lambda number: (number < 0, counts[number], number), default=0) for own in sets)
-    return Examples(table.rows, rarest, sets if table.multi_label else (), table.weights)
+    rarest = {own: min(own, key=lambda number: (number < 0, counts[number], number), default=0) for own in {*sets}}
+    return Examples(table.rows, tuple(rarest[own] for own in sets), sets if table.multi_label else (), table.weights)
 
 
 def read_for(
@@ -199,7 +201,7 @@ def companion(source: Source | None, role: str, task: Task, reading: Reading, no
     sheets = [each for each, part in SPLIT_NAMES.items() if part == role]
     table = read_for(task, source, replace(reading, sheet=None, weight=None), notify, sheets)
     known = {*map(label_key, task.labels)}
-    unseen = in_order(label for label in table.labels if label_key(label) not in known)
+    unseen = in_order(label for label in {*table.labels} if label_key(label) not in known)
     if len(unseen) == len(set(table.labels)):
         raise BadInput(f"{table.name} shares no label with the training rows. Check the file and {arg('label')}.")
     if unseen:

@@ -1,13 +1,14 @@
 """Seeded, stratified samples in which no text is on two sides."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ctc.core.seeds import numpy_stream
-from ctc.data.task import Examples, Splits, Task, identity, label_sets, select
+from ctc.data.held import Places
+from ctc.data.task import Examples, Splits, Task, identities, label_sets, select
 from ctc.errors import BadInput, arg
 from ctc.events import Listener, Notice
 
@@ -35,11 +36,12 @@ def stratified(labels: Sequence[int], size: int, *, stream: np.random.Generator)
     return sorted(by_class[evenly].tolist())
 
 
-def shuffled_classes(labels: Sequence[int], classes: int, *, stream: np.random.Generator) -> list[list[int]]:
+def shuffled_classes(labels: Sequence[int], classes: int, *, stream: np.random.Generator) -> list[Places]:
     """For each class, the indices of its rows in random order."""
     shuffled = stream.permutation(len(labels))
-    shuffled_labels = np.asarray(labels)[shuffled]
-    return [shuffled[shuffled_labels == label].tolist() for label in range(classes)]
+    own = np.array(labels, np.int64)[shuffled]
+    order = own.argsort(stable=True)
+    return np.split(shuffled[order], own[order].searchsorted(np.arange(classes + 1)))[1:-1]
 
 
 def split(task: Task, pool: Examples, test: Examples, sizes: Sizes, *, seed: int, notify: Listener) -> Splits:
@@ -68,36 +70,28 @@ def update_rows(task: Task, pool: Examples, test: Examples, shots: int, *, seed:
 
 
 def _untested(task: Task, pool: Examples, test: Examples, notify: Listener) -> Examples:
-    tested = {identity(row) for row in test.rows}
-    fresh = select(pool, (i for i, row in enumerate(pool.rows) if identity(row) not in tested))
+    fresh = select(pool, np.flatnonzero(~np.isin(identities(pool.rows), identities(test.rows)))) if test else pool
     if len(fresh) < len(pool):
         notify(Notice(f"{task.name}: left out {len(pool) - len(fresh)} rows that repeat a test or validation text."))
     return fresh
 
 
 def _draw(pool: Examples, classes: int, sizes: Sizes, stream: np.random.Generator) -> tuple[Examples, Examples]:
-    members = shuffled_classes(pool.labels, classes, stream=stream)
+    members, texts = shuffled_classes(pool.labels, classes, stream=stream), identities(pool.rows)
     if not sizes.shots:
-        members = [_repeats_together(pool, indices) for indices in members]
+        members = [_repeats_together(texts, indices) for indices in members]
     quotas = _training_quotas([len(indices) for indices in members], sizes)
-    train = [i for indices, quota in zip(members, quotas, strict=True) for i in indices[:quota]]
-    trained = {identity(pool.rows[i]) for i in train}
-    validation: list[int] = []
-    for indices, quota in zip(members, quotas, strict=True):
-        repeats = [i for i in indices[quota:] if identity(pool.rows[i]) in trained]
-        unseen = [i for i in indices[quota:] if identity(pool.rows[i]) not in trained]
-        validation += unseen[: sizes.validation_shots]
-        if not (sizes.shots or sizes.train_size):
-            train += repeats
-    return select(pool, train), select(pool, validation)
+    train, left = zip(*(np.split(own, [quota]) for own, quota in zip(members, quotas, strict=True)), strict=True)
+    trained = np.isin(texts, texts[np.concatenate(train)])
+    validation = [indices[~trained[indices]][: sizes.validation_shots] for indices in left]
+    repeats = () if sizes.shots or sizes.train_size else (indices[trained[indices]] for indices in left)
+    return select(pool, np.concatenate([*train, *repeats])), select(pool, np.concatenate(validation))
 
 
-def _repeats_together(pool: Examples, indices: Sequence[int]) -> list[int]:
+def _repeats_together(texts: Places, indices: Places) -> Places:
     """The indices with equal texts side by side, so that a text is held out with all its repeats or not at all."""
-    groups = defaultdict(list)
-    for index in indices:
-        groups[identity(pool.rows[index])].append(index)
-    return [index for group in groups.values() for index in group]
+    _, first, groups = np.unique(texts[indices], return_index=True, return_inverse=True)
+    return indices[first[groups].argsort(stable=True)]
 
 
 def _held_out(count: int) -> int:

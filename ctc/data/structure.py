@@ -64,4 +64,14 @@ def depth_of(task: Task) -> int:
 def ancestors(task: Task) -> Int[np.ndarray, "upper classes"]:
     """At each level above the deepest, a number for each label's ancestor."""
     keys = ([label_key(at_level(task, label, level)) for label in task.labels] for level in range(depth_of(task) - 1))
-    return np.array([[own.index(key) for key in own] for own in keys], np.int64).reshape(-1, len(task.labels))
+    numbered = ([*map({key: place for place, key in [*enumerate(own)][::-1]}.get, own)] for own in keys)
+    return np.array([*numbered], np.int64).reshape(-1, len(task.labels))
+
+
+def has_same_levels(old: Task, new: Task, sources: Sequence[Sequence[int]]) -> bool:
+    """Whether the labels that are left share an ancestor just where they did."""
+    then = ancestors(old)[:, [place for own in sources for place in own]]
+    now = ancestors(new).repeat([*map(len, sources)], axis=1)
+    if then.shape != now.shape:
+        return False
+    return all(len({*zip(a, b, strict=True)}) == len({*a}) == len({*b}) for a, b in zip(then, now, strict=True))

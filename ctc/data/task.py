@@ -1,10 +1,16 @@
 """A classification task and its rows."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from hashlib import sha256
+from hashlib import blake2b, sha256
 from typing import Literal
+
+import numpy as np
+from jaxtyping import Int
+
+from ctc.data.held import Places, chained, picked
+from ctc.errors import BadInput, arg, call, unknown
 
 # One text for each of the task's fields.
 Row = tuple[str, ...]
@@ -17,7 +23,8 @@ ALL_TASKS = "all"
 
 @dataclass(frozen=True)
 class Examples:
-    rows: tuple[Row, ...] = ()
+    # Of a large table they stay on the disk, until a shard of them is wanted.
+    rows: Sequence[Row] = ()
     # -1 stands for a label that the task lacks.
     labels: tuple[int, ...] = ()
     # Only for a multi-label task: all of each row's labels. `labels` then has its rarest, by which rows are drawn.
@@ -81,32 +88,50 @@ class Splits:
     skipped: int = 0
 
 
+def place_among(names: Sequence[str], name: str | None) -> int:
+    """The named task's place among a model's. With no name, that of the only task."""
+    if not names:
+        raise BadInput(f"The model has no tasks. Add one with {call('learn')}.")
+    if name is None and len(names) > 1:
+        raise BadInput(f"The model has several tasks. Pass {arg('task')} with one of: {', '.join(names)}.")
+    if name is not None and name not in names:
+        raise unknown("task", name, names)
+    return 0 if name is None else names.index(name)
+
+
 def identity(row: Row) -> Row:
     """What repeats of a text have in common."""
     return tuple(" ".join(text.casefold().split()) for text in row)
 
 
-def select(examples: Examples, indices: Iterable[int]) -> Examples:
-    chosen = list(indices)
+def identities(rows: Iterable[Row]) -> Int[np.ndarray, " _rows"]:
+    """A number for each row that only its repeats share, and that says nothing of its label or its place."""
+    texts = ("\n".join(identity(row)).encode(errors="surrogatepass") for row in rows)
+    return np.fromiter((int.from_bytes(blake2b(text, digest_size=8).digest(), signed=True) for text in texts), np.int64)
+
+
+def select(examples: Examples, indices: Iterable[int] | Places) -> Examples:
+    chosen = np.fromiter(indices, np.int64)
     columns = (examples.rows, examples.labels, examples.label_sets, examples.weights)
-    return Examples(*(tuple(column[i] for i in chosen) if column else () for column in columns))  # type: ignore[arg-type]
+    return Examples(*(picked(column, chosen) if column else () for column in columns))  # type: ignore[arg-type]
 
 
 def joined(first: Examples, second: Examples) -> Examples:
     """It has weights only if every row has one."""
-    weights, rows = first.weights + second.weights, first.rows + second.rows
+    weights, rows = first.weights + second.weights, chained(first.rows, second.rows)
     sets = first.label_sets + second.label_sets
     return Examples(rows, first.labels + second.labels, sets, weights if len(weights) == len(rows) else ())
 
 
 def label_sets(examples: Examples) -> tuple[tuple[int, ...], ...]:
     """Each row's labels, for either kind of task."""
-    return examples.label_sets or tuple((label,) for label in examples.labels)
+    alone = {label: (label,) for label in {*examples.labels}}
+    return examples.label_sets or tuple(map(alone.__getitem__, examples.labels))
 
 
 def digest(splits: Splits) -> str:
     """Equal for two runs exactly when they saw the same rows in the same splits."""
     hasher = sha256()
     for examples in (splits.train, splits.validation, splits.test):
-        hasher.update(json.dumps([examples.rows, examples.label_sets or examples.labels]).encode())
+        hasher.update(json.dumps([[*examples.rows], examples.label_sets or examples.labels]).encode())
     return hasher.hexdigest()

@@ -36,7 +36,7 @@ from ctc.model.answering import predictor_of
 from ctc.model.model import Model
 from ctc.model.stored import model_files
 from ctc.prediction.answers import Answer, Question
-from ctc.prediction.predictor import answer
+from ctc.prediction.asking import answer
 from ctc.spec import DEFAULT_BACKBONE
 
 TASK = "classifier"

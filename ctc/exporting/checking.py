@@ -15,7 +15,7 @@ from ctc.model.answering import predictor_of
 from ctc.model.model import Model
 from ctc.model.views import names_as_rows
 from ctc.prediction.answers import Answer, Options, Question
-from ctc.prediction.predictor import answer
+from ctc.prediction.asking import answer
 from ctc.state import LearnedTask
 
 # In fp32, for any probability. The fit is read off a steep curve, which magnifies rounding.

@@ -47,7 +47,7 @@ def predict(
 
     Where that task cannot be told from others, each of them answers. `answers_to` keeps a text's answers together.
     `flag_below=0.05` flags the texts that are more unusual than 95% of the task's own.
-    The options are those of `ctc.predict`: `min_accuracy`, `rates`, `cost`, `threshold`, `top` and `explain`.
+    The options are those of `ctc.predict`, such as `min_accuracy`, `rates`, `cost`, `top`, `explain` and `cascade`.
     Raises `CtcError` for an unknown task, or for texts that the task cannot read.
     """
     return [*chain.from_iterable(answers_to(model, texts, task, flag_below, **options))]

@@ -16,11 +16,14 @@ from ctc.data.rules import keywords_of
 from ctc.data.task import Task
 from ctc.data.templates import check_template, spelled_specials
 from ctc.encoder.network import AnyPrompt, Network, Prompt, is_bare_cls
+from ctc.exporting.runtime.loading import FORMAT
 from ctc.model.model import Model
 from ctc.model.router import LENGTH
 from ctc.model.views import answering_prompt
 from ctc.statistics.arrays import flattened
 from ctc.statistics.routing import router_arrays
+
+_OF_A_TASK = ("name", "fields", "labels", "multi_label", "order", "levels", "label_column", "label_type", "categorical")
 
 
 def write_tasks(model: Model, folder: Path) -> tuple[Prompt | None, bool]:
@@ -34,6 +37,7 @@ def write_tasks(model: Model, folder: Path) -> tuple[Prompt | None, bool]:
     bare = Task("bare", ("text",), (), templates=("{text}",))
     tasks = [_described(model, place, prompts[place]) for place in places]
     about = {
+        "format": FORMAT,
         "tasks": tasks,
         "router": _reading(model.network, bare, min(LENGTH, checkpoint.window), None),
         "legibility": asdict(legibility_of(checkpoint.tokenizer)),
@@ -68,9 +72,7 @@ def _described(model: Model, place: int, prompt: Prompt | None) -> dict[str, Any
     """Labels that the task has renamed or dropped are left out, as they are of a push."""
     learned = model.state.tasks[place]
     return {
-        **{
-            name: getattr(learned.task, name) for name in ("name", "fields", "labels", "multi_label", "order", "levels")
-        },
+        "task": {name: getattr(learned.task, name) for name in _OF_A_TASK},
         "defaults": keywords_of(learned.task.defaults),
         **_reading(model.network, learned.task, learned.max_length, prompt),
         "statistics": learned.statistics is not None,

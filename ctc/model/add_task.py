@@ -1,36 +1,39 @@
 """Add a task that can be updated: class statistics, under no prompt and, if that proves better, under one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from ctc.data.structure import ancestors
 from ctc.data.task import Examples, Splits, Task, joined
 from ctc.data.templates import tokenize
+from ctc.encoder.network import AnyPrompt
 from ctc.errors import BadInput, arg, setting
 from ctc.events import Listener, Notice, ignore
 from ctc.model.borrowing import best_lender, larger_lender, with_loan
 from ctc.model.damage import require_whole
 from ctc.model.effort import may_prompt, with_effort
-from ctc.model.inference import corpus_scores, own_classes, task_logits
+from ctc.model.inference import corpus_scores, given_labels, labels_by, own_classes
 from ctc.model.model import Model
 from ctc.model.plan import as_read, text_length
 from ctc.model.router import points
+from ctc.model.sharding import HeldOut, divided, with_rest
 from ctc.model.train_task import learn_from, thinned, training_context
-from ctc.model.views import names_as_rows, names_of, view_features, with_statistics
+from ctc.model.views import as_features, names_as_rows, names_of, prompts_of, with_statistics
 from ctc.state import LearnedTask, with_task
 from ctc.statistics.algebra import of_names
-from ctc.statistics.arrays import Logits, Members
+from ctc.statistics.arrays import Features, Logits, Members
 from ctc.statistics.deriving import scorer_of
 from ctc.statistics.learning import learn_rows
-from ctc.statistics.record import Prompting, Start, Statistics, without_prompt
+from ctc.statistics.record import Prompting, Start, Statistics, ViewName, skew, without_prompt
 from ctc.statistics.routing import fit_gaussian
 from ctc.statistics.scorer import score
 from ctc.statistics.targets import Target, target_of
-from ctc.statistics.texts import distinct_texts, encoded, members_of
+from ctc.statistics.texts import encoded, members_of, texts_of
 from ctc.training.adequacy import validation_shortfall
-from ctc.training.context import TrainingContext
+from ctc.training.context import TrainingContext, all_features
 from ctc.training.estimating import notice_duration
 from ctc.training.exhaustion import CACHE_ADVICE, within_memory
 
@@ -38,10 +41,10 @@ from ctc.training.exhaustion import CACHE_ADVICE, within_memory
 @dataclass(frozen=True)
 class Added:
     model: Model
-    # How many training texts were cut.
-    cut: int
-    # The validation rows' logits, from a head that had not learned them. None unless class statistics gave them.
-    held_out: Logits | None = None
+    # The share of the training texts that were cut.
+    cut: float
+    # None unless class statistics gave it.
+    held_out: HeldOut | None = None
     # Without statistics: the rows as they were encoded, so that they need not be again.
     context: TrainingContext | None = None
     # The earlier task whose prompt it answers under.
@@ -53,16 +56,40 @@ def add_task(model: Model, splits: Splits, notify: Listener = ignore, *, sizes: 
 
     `sizes` has earlier tasks' training rows, in order. A task without statistics borrows a prompt only from those.
     """
-    context = training_context(with_effort(model), splits, notify)
-    cut = int(context.train.corpus.cut.sum())
     if not (model.plan.updatable or splits.task.multi_label):
-        if splits.train.weights:
-            raise BadInput(
-                f"{arg('weight')} needs class statistics. Use the default method, with {setting('updatable', True)}."
-            )
-        with within_memory(f"learning task '{context.task.name}'", f"Earlier tasks are intact. {CACHE_ADVICE}"):
-            context = replace(context, lender=larger_lender(model, context, sizes))
-        return Added(learn_from(model, context), cut, None, context)
+        return _with_head(model, splits, notify, sizes)
+    first, rest = divided(splits)
+    added, index = _with_statistics(model, first, notify), len(model.state.tasks)
+    if not rest:
+        return added
+    learned = added.model.state.tasks[index]
+    assert learned.statistics
+    if learned.trained_parameters:
+        notify(Notice(f"{splits.task.name}: its prompt trained on a sample of {len(first.train):,} rows."))
+    # The sample favours rare classes, so it does not show how uneven the task's are.
+    counts = np.bincount(splits.train.labels + splits.validation.labels).astype(np.float32)
+    learned = replace(learned, statistics=replace(learned.statistics, start=Start(named=False, skew=skew(counts))))
+    grown = replace(added.model, state=with_task(added.model.state, index, learned))
+    grown, _, last = with_rest(grown, index, rest, notify)
+    held_out = last if len(last.examples) > len(first.validation) else added.held_out
+    return replace(added, model=grown, held_out=held_out if splits.validation_is_spare else None)
+
+
+def _with_head(model: Model, splits: Splits, notify: Listener, sizes: Sequence[int]) -> Added:
+    if splits.train.weights:
+        raise BadInput(
+            f"{arg('weight')} needs class statistics. Use the default method, with {setting('updatable', True)}."
+        )
+    context = training_context(with_effort(model), splits, notify)
+    with within_memory(f"learning task '{context.task.name}'", f"Earlier tasks are intact. {CACHE_ADVICE}"):
+        context = replace(context, lender=larger_lender(model, context, sizes))
+    return Added(learn_from(model, context), float(context.train.corpus.cut.mean()), None, context)
+
+
+def _with_statistics(model: Model, splits: Splits, notify: Listener) -> Added:
+    """The splits must fit in one shard."""
+    prompted = may_prompt(model.plan, len(splits.task.labels))
+    context = training_context(with_effort(model), splits, notify, caches=prompted or not model.workers)
     trains = _trains_a_prompt(model, context)
     if trains:
         notice_duration(context, always=model.plan.effort == "best")
@@ -71,25 +98,29 @@ def add_task(model: Model, splits: Splits, notify: Listener = ignore, *, sizes: 
     sample = thinned(context, splits.train)
     grown = learn_from(model, sample if chooses else replace(sample, validation=None), train=trains)
     with within_memory(f"learning task '{context.task.name}'", f"Earlier tasks are intact. {CACHE_ADVICE}"):
-        borrows = not trains and may_prompt(model.plan, len(context.task.labels))
+        borrows = prompted and not trains
         lender = best_lender(model, context) if borrows else None
         grown = with_loan(grown, lender) if lender else grown
         prompting = Prompting(bool(lender), len(context.task.labels)) if trains or lender else None
-        statistics, held_out = _statistics(grown, context, splits, prompting)
+        statistics, logits = _statistics(grown, context, splits, prompting)
     index = len(model.state.tasks)
     state = with_task(grown.state, index, with_statistics(grown.state.tasks[index], statistics))
+    cut, held_out = (
+        float(context.train.corpus.cut.mean()),
+        None if logits is None else HeldOut(splits.validation, logits),
+    )
     return Added(replace(grown, state=state), cut, held_out, lender=lender.task.name if lender else None)
 
 
-def held_out_logits(added: Added, validation: Examples, notify: Listener) -> Logits:
-    """The newest task's logits for its validation rows."""
+def held_out_labels(added: Added, validation: Examples, notify: Listener) -> tuple[Examples, Sequence[tuple[int, ...]]]:
+    """The rows by which to judge the newest task, and the labels that it gave them without having learned them."""
     model, index = added.model, len(added.model.state.tasks) - 1
-    if added.held_out is not None:
-        return added.held_out
+    if added.held_out:
+        return added.held_out.examples, given_labels(model, index, added.held_out.logits)
     if not (added.context and added.context.validation):
-        return task_logits(model, index, validation.rows, notify)
+        return validation, labels_by([model], index, validation.rows, notify)[0]
     scores = corpus_scores(model, index, validation.rows, added.context.validation.corpus, notify)
-    return own_classes(model, index, scores.logits)
+    return validation, given_labels(model, index, own_classes(model, index, scores.logits))
 
 
 def add_names(model: Model, task: Task, notify: Listener = ignore) -> Model:
@@ -125,11 +156,9 @@ def _statistics(
     """
     task, notify, trained, index = context.task, context.notify, len(splits.train), len(model.state.tasks) - 1
     blank, trains = _before_any_row(model, task, context.max_length, prompting), prompting and not prompting.borrowed
-    corpora = (part.corpus for part in (context.train, context.validation) if part)
-    parts = [view_features(model, index, corpus, blank.views, notify) for corpus in corpora]
-    features = {view: np.concatenate([part[view] for part in parts]) for view in blank.views}
+    features = _features(model, context, prompts_of(model, index, blank.views))
     taken = joined(splits.train, splits.validation) if splits.validation_is_spare else splits.train
-    texts = distinct_texts(blank, taken.rows, members_of(taken, len(task.labels)), taken.weights)
+    texts = texts_of(blank, taken)
     rows = encoded(texts, {view: own[texts.first] for view, own in features.items()})
     learning = learn_rows(blank, rows, notify, texts.first >= trained if trains else None, ancestors=ancestors(task))
     if not splits.validation:
@@ -147,6 +176,22 @@ def _statistics(
             notify(Notice(f"{task.name}: its prompt did no better on the held-out rows, so it answers without one."))
             return without_prompt(statistics), plain
     return statistics, logits
+
+
+def _features(
+    model: Model, context: TrainingContext, prompts: Mapping[ViewName, AnyPrompt | None]
+) -> Mapping[ViewName, Features]:
+    """Of the training rows, and then the validation rows."""
+    parts = [part for part in (context.train, context.validation) if part]
+    if model.workers and context.train.corpus.cache is None:
+        rows = [row for part in parts for row in part.rows]
+        return model.workers(context.task, context.max_length, rows, prompts, context.notify)[0]
+
+    def under(prompt: AnyPrompt | None) -> Features:
+        raw = torch.cat([all_features(context, part, prompt, "describing") for part in parts])
+        return as_features(context.network, context.train.corpus, raw)
+
+    return {view: under(prompt) for view, prompt in prompts.items()}
 
 
 def _is_better(target: Target, one: Logits, other: Logits, truth: Members, weights: Sequence[float]) -> bool:

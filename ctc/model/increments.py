@@ -10,6 +10,7 @@ from ctc.events import Listener
 from ctc.model.add_task import add_task
 from ctc.model.inference import task_logits
 from ctc.model.model import Model
+from ctc.model.sharding import with_rest
 from ctc.model.update_task import news_for, update_task
 from ctc.statistics.arrays import Logits
 
@@ -22,7 +23,9 @@ def learn_increment(model: Model, name: str, step: Splits, notify: Listener) -> 
     task = replace(old, labels=old.labels + step.task.labels, label_words=old.label_words + step.task.label_words)
     own = joined(step.train, step.validation) if step.validation_is_spare else step.train
     rows = Examples(own.rows, tuple(len(old.labels) + label for label in own.labels))
-    return update_task(model, 0, news_for(model, 0, task, rows, notify), notify)[0]
+    news = news_for(model, 0, task, rows, notify)
+    model = update_task(model, 0, news, notify)[0]
+    return with_rest(model, 0, news.rest, notify)[0] if news.rest else model
 
 
 def increment_logits(model: Model, steps: Sequence[Splits], notify: Listener) -> list[Logits]:

@@ -19,8 +19,11 @@ _SAMPLE = 400
 
 def enough_pieces(plan: Plan, task: Task, rows: Sequence[Row], max_length: int) -> int:
     """The fewest pieces that hold nearly every text, within a bound on the work. `task` has its final templates."""
-    sample, checkpoint = sorted(rows, key=lambda row: sum(map(len, row))), plan.checkpoint
-    sample = sample[:: -max(1, len(rows) // _SAMPLE)]
+    order, checkpoint = (
+        np.fromiter((sum(map(len, row)) for row in rows), np.int64).argsort(stable=True),
+        plan.checkpoint,
+    )
+    sample = [rows[place] for place in order[:: -max(1, len(rows) // _SAMPLE)].tolist()]
     divided = in_pieces(sample, task.templates[0], task.fields, checkpoint.tokenizer, max_length, MOST_PIECES)
     wanted = int(np.quantile([*map(len, divided)], _WHOLE_SHARE, method="higher"))
     lengths = np.array([sum(len(piece.ids) for piece in pieces) for pieces in divided])

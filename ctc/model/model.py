@@ -6,17 +6,21 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from ctc.backbones.loading import Backbone, load_backbone
+from ctc.core.answered_by import Answerer
 from ctc.core.escaping import printable
 from ctc.encoder.network import Network
 from ctc.encoder.products import convert_frozen_weights, fuse_activations, use_native_gelu
 from ctc.encoder.runtime import choose_runtime, precision_of
 from ctc.errors import BadInput, setting
 from ctc.events import Listener
+from ctc.model.answerers import answerer_of
 from ctc.model.plan import Plan, recorded
 from ctc.model.router import router_of
 from ctc.spec import Exact, Settings
 from ctc.state import State, task_names
+from ctc.statistics.arrays import Features
 from ctc.statistics.deriving import scorer_of
+from ctc.statistics.record import ViewName
 from ctc.statistics.routing import Router
 from ctc.statistics.scorer import Scorer
 from ctc.store.manifest import Version
@@ -37,6 +41,8 @@ class Model:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     version: Version = field(default_factory=partial(Version, 0))
     earlier: tuple["Model", ...] = ()
+    # While it learns on a cluster: what takes the place of `views.read_rows` on its own network.
+    workers: Callable[..., tuple[Mapping[ViewName, Features], int]] | None = None
 
     @cached_property
     def router(self) -> Router:
@@ -50,6 +56,13 @@ class Model:
     def __repr__(self) -> str:
         tasks = ", ".join(task_names(self.state)) or "no tasks"
         return printable(f"<ctc.Model: {self.settings.method} on {self.settings.backbone}, with {tasks}>")
+
+
+def answerer_in(model: Model, task: int) -> Answerer:
+    learned = model.state.tasks[task]
+    answerer = answerer_of(model.settings, learned.statistics, undone=learned.undone)
+    assert answerer, "A model in memory has its method."
+    return answerer
 
 
 def _scorer(state: State, task: int) -> Scorer | None:

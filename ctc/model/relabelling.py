@@ -1,23 +1,35 @@
 """Rename, merge and drop a task's labels."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ctc.data.labels import relabelling
-from ctc.data.structure import ancestors
+from ctc.data.structure import has_same_levels
 from ctc.data.tables.label_cells import label_key
-from ctc.data.task import Task
 from ctc.errors import BadInput, arg
 from ctc.methods.full.classes import classes_of
 from ctc.model.options import method_and_options, task_known
 from ctc.model.update_task import require_statistics
+from ctc.model.versions import Change, Purge
 from ctc.model.views import with_statistics
 from ctc.spec import Settings
-from ctc.state import LearnedTask, State, find_task, with_task
+from ctc.state import LearnedTask, State, find_task, place_of, with_task
 from ctc.statistics.algebra import regrouped
 from ctc.statistics.record import without_levels
+from ctc.store.manifest import Version
+
+
+def relabelled(
+    renames: Mapping[str, str], dropped: Collection[str], version: Version, settings: Settings, state: State
+) -> tuple[State, Change]:
+    """An edit of the version's task, for `edited`."""
+    after, index = relabel_task(settings, state, version.task, renames, dropped), place_of(state, version.task)
+    old, new = state.tasks[index], after.tasks[index]
+    purge = Purge(old.task.name, partial(without_dropped, settings, old, new))
+    return after, Change(replace(version, score=new.score), (purge,) if dropped else ())
 
 
 def relabel_task(
@@ -30,7 +42,7 @@ def relabel_task(
     if sources != [[place] for place in range(len(learned.task.labels))]:
         statistics = require_statistics(settings, learned, "have labels merged or dropped")
         learned = with_statistics(replace(learned, score=None), regrouped(statistics, sources))
-    if learned.statistics and not _has_same_levels(learned.task, task, sources):
+    if learned.statistics and not has_same_levels(learned.task, task, sources):
         learned = replace(learned, statistics=without_levels(learned.statistics))
     after = with_task(state, index, replace(learned, task=task))
     known = task_known(settings, method_and_options(settings)[0])
@@ -41,13 +53,6 @@ def relabel_task(
             f"'{task.name}' would change which do. Choose other names, or learn it again with {arg('replace', True)}."
         )
     return after
-
-
-def _has_same_levels(old: Task, new: Task, sources: Sequence[Sequence[int]]) -> bool:
-    """Whether the labels that are left share an ancestor just where they did."""
-    then = ancestors(old)[:, [place for own in sources for place in own]]
-    now = ancestors(new).repeat([*map(len, sources)], axis=1)
-    return np.array_equal(*(each[:, :, None] == each[:, None] for each in (then, now)))
 
 
 def without_dropped(settings: Settings, before: LearnedTask, after: LearnedTask, past: State) -> State:

@@ -7,7 +7,7 @@ from ctc.data.task import Examples, Row, Task
 from ctc.data.templates import for_readout
 from ctc.encoder.corpus import build_corpus, with_cache
 from ctc.encoder.network import Network
-from ctc.events import Listener, Notice
+from ctc.events import Listener
 from ctc.model.inference import corpus_scores, own_classes
 from ctc.model.model import Model
 from ctc.model.views import features_under, names_of
@@ -16,23 +16,31 @@ from ctc.statistics.arrays import Features, Logits
 from ctc.statistics.copies import families
 from ctc.statistics.learning import learn_rows
 from ctc.statistics.record import Statistics, without_prompt
+from ctc.statistics.summary import Names
 from ctc.statistics.targets import target_of
 from ctc.statistics.texts import Encoded, distinct_texts, encoded, members_of
 
 
+def names_for_review(model: Model, index: int, task: Task) -> Names:
+    return names_of(_plain(model), _as_read(model, task), model.state.tasks[index].max_length)
+
+
+def _as_read(model: Model, task: Task) -> Task:
+    return for_readout(replace(task, templates=()), "mean") if model.plan.method.own_readout else task
+
+
 def unseen_logits(
-    model: Model, index: int, task: Task, examples: Examples, notify: Listener
+    model: Model, index: int, task: Task, names: Names, examples: Examples, notify: Listener
 ) -> tuple[Logits, Statistics]:
     """Each row's logits from statistics that hold neither itself nor its near copies, and those that hold all rows.
 
     `task` is the model's task `index`, with any further labels of the rows after its own.
     """
     learned, network = model.state.tasks[index], _plain(model)
-    task = for_readout(replace(task, templates=()), "mean") if model.plan.method.own_readout else task
-    corpus = build_corpus(network, task, examples.rows, learned.max_length)
+    corpus = build_corpus(network, _as_read(model, task), examples.rows, learned.max_length)
     # No prompt has a say, as one that was trained on a row would vouch for it.
     features = features_under(network, corpus, None, "describing", notify)
-    others = blank = of_names(target_of(task.multi_label), names_of(network, task, learned.max_length))
+    others = blank = of_names(target_of(task.multi_label), names)
 
     def given_to(statistics: Statistics) -> Encoded:
         texts = distinct_texts(statistics, examples.rows, members_of(examples, len(task.labels)))
@@ -41,8 +49,6 @@ def unseen_logits(
     if learned.statistics:
         own = with_labels(without_prompt(learned.statistics), blank.names)
         others = _without(own, blank, given_to(own))
-    else:
-        notify(Notice(f"{task.name} has no class statistics, so these rows are judged only by one another."))
     rows = given_to(others)
     learning = learn_rows(others, rows, notify, families=families(rows))
     return learning.held_out["plain"][rows.texts.places], learning.statistics

@@ -8,6 +8,7 @@ import torch
 from ctc.core.registry import require_installed
 from ctc.core.validation import field_names
 from ctc.events import Listener, warn
+from ctc.model.answerers import answerer_of
 from ctc.model.checkpoints import pins_of
 from ctc.model.damage import require_whole, with_refusals
 from ctc.model.model import Model
@@ -65,12 +66,23 @@ def snapshot(manifest: Manifest, state: State, notify: Listener = warn) -> Snaps
 
     def entry(learned: LearnedTask) -> TaskEntry:
         parts = learned.damage.files if learned.damage else files(parts_of(learned))
+        answerer = answerer_of(manifest.settings, learned.statistics, undone=learned.undone)
+        if learned.damage:
+            answerer = next((each.answered_by for each in manifest.tasks if each.parts == parts), None)
         return TaskEntry(
-            learned.task, learned.max_length, learned.trained_parameters, parts, learned.score, learned.undone
+            learned.task, learned.max_length, learned.trained_parameters, parts, learned.score, learned.undone, answerer
         )
 
     tasks = tuple(map(entry, shed(state, notify).tasks))
     return Snapshot(replace(manifest, shared=files({_SHARED: arrays_of(state.shared)}), tasks=tasks), contents)
+
+
+def as_stored_model(model: Model) -> StoredModel:
+    """As `read_model` would find it after a save, but for the files' names. Raises `Damaged` if a task is."""
+    require_whole(model.settings, state := model.state)
+    entries = (TaskEntry(e.task, e.max_length, e.trained_parameters, {}, e.score, e.undone) for e in state.tasks)
+    manifest = replace(manifest_of(model), tasks=tuple(entries))
+    return StoredModel(manifest, {_SHARED: arrays_of(state.shared)}, tuple(map(parts_of, state.tasks)))
 
 
 def model_files(model: Model) -> dict[str, bytes]:

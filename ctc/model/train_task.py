@@ -24,12 +24,16 @@ from ctc.training.context import Labelled, TrainingContext
 from ctc.training.exhaustion import CACHE_ADVICE, within_memory
 
 
-def training_context(model: Model, splits: Splits, notify: Listener = ignore) -> TrainingContext:
+def training_context(
+    model: Model, splits: Splits, notify: Listener = ignore, *, caches: bool = True
+) -> TrainingContext:
     """The splits encoded as the model's next task, with the schedule that their size calls for."""
     require_whole(model.settings, model.state, "A damaged model cannot learn. ")
     task, length = as_read(model.plan, splits.task), text_length(model.plan, splits.task, len(model.state.tasks))
     if length < model.plan.max_length:
         notify(Notice(f"{task.name}: texts are cut at {length} tokens, to fit the backbone's window."))
+    if not caches:
+        model = replace(model, network=replace(model.network, runtime=replace(model.network.runtime, cache_bytes=0)))
     return context_as_read(model, replace(splits, task=task), length, notify)
 
 

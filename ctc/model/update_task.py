@@ -1,8 +1,9 @@
 """Change a task that has been learned: more rows, new labels and corrections."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from ctc.data.shards import loaded, shard_size, shards
 from ctc.data.structure import ancestors
 from ctc.data.task import Examples, Row, Task
 from ctc.errors import BadInput, arg, setting
@@ -11,6 +12,7 @@ from ctc.methods.method import keeps_features
 from ctc.model.model import Model
 from ctc.model.options import method_and_options, no_statistics
 from ctc.model.router import SAMPLE_ROWS, points
+from ctc.model.sharding import changed_rows, first_and_rest
 from ctc.model.views import encode, names_of, with_statistics
 from ctc.spec import Settings
 from ctc.state import LearnedTask, with_task
@@ -19,7 +21,7 @@ from ctc.statistics.learning import Learning, learn_rows
 from ctc.statistics.record import Statistics, without_levels, without_prompt
 from ctc.statistics.routing import with_points
 from ctc.statistics.sharpness import as_sharp_as
-from ctc.statistics.texts import Encoded, Texts, distinct_texts, members_of
+from ctc.statistics.texts import Encoded, Texts, texts_of
 from ctc.statistics.vetting.harm import resent_sample
 from ctc.statistics.vetting.picking import Picking
 from ctc.training.exhaustion import CACHE_ADVICE, within_memory
@@ -40,6 +42,9 @@ class News:
     cut: int
     # The distinct texts that they are among.
     given: int
+    # The rows that the texts are from. If the news do not fit in a shard, these are a sample, and the rest must follow.
+    examples: Examples
+    rest: Examples = field(default_factory=Examples)
     # If many texts are corrected: some that it had learned, corrected or not.
     resent: "News | None" = None
 
@@ -70,13 +75,21 @@ def news_for(model: Model, index: int, task: Task, examples: Examples, notify: L
         model, learned, old if task.levels == learned.task.levels else without_levels(old), task
     )
 
-    def read(texts: Texts, given: int) -> News:
+    def read(texts: Texts, given: int, own: Examples) -> News:
         # The task as it was judges the rows, even under a prompt that it is about to set aside.
-        return News(task, statistics, *encode(model, index, texts, old.views, notify), given)
+        return News(task, statistics, *encode(model, index, texts, old.views, notify), given, own)
 
-    given = distinct_texts(statistics, examples.rows, members_of(examples, statistics.classes), examples.weights)
-    news, resent = read(given[given.changed], len(given.rows)), resent_sample(given)
-    return replace(news, resent=read(resent, len(resent.rows))) if resent else news
+    if len(examples) <= (size := shard_size(examples.rows, statistics.classes)):
+        given = texts_of(statistics, examples)
+        news = read(given[given.changed], len(given.rows), examples)
+    else:
+        parts = shards(examples, size)
+        changed, distinct = changed_rows(statistics, examples, parts)
+        first, rest = first_and_rest(changed, size, statistics.classes)
+        given, share = texts_of(statistics, loaded(examples, parts[0])), len(first) / max(len(changed), 1)
+        news = replace(read(texts_of(statistics, first), round(share * distinct), first), rest=rest)
+    resent = resent_sample(given)
+    return replace(news, resent=read(resent, len(resent.rows), Examples())) if resent else news
 
 
 @within_memory("updating", _ADVICE)
@@ -96,7 +109,8 @@ def update_task(
     if (old := learned.statistics) and old.prompting and not statistics.prompting:
         outgrown = f"its prompt was chosen for {old.prompting.classes} classes of what are now {len(task.labels)}"
         notify(Notice(f"{task.name}: {outgrown}, so it is set aside."))
-    learned = _with_routing(model, learned, texts[~texts.known].rows, statistics.rows, notify)
+    stands_for = 1 + len(news.rest) / max(len(news.examples), 1)
+    learned = _with_routing(model, learned, texts[~texts.known].rows, statistics.rows, stands_for, notify)
     learned = with_statistics(replace(learned, task=task), learning.statistics)
     return replace(model, state=with_task(model.state, index, learned)), learning
 
@@ -113,12 +127,12 @@ def _with_new_labels(model: Model, learned: LearnedTask, old: Statistics, task: 
 
 
 def _with_routing(
-    model: Model, learned: LearnedTask, rows: Sequence[Row], earlier: int, notify: Listener
+    model: Model, learned: LearnedTask, rows: Sequence[Row], earlier: int, stands_for: float, notify: Listener
 ) -> LearnedTask:
-    """The task with the Gaussian of its old and new texts. The rows must be in no telling order."""
+    """The task with the Gaussian of its old and new texts. Each row stands for so many, in no telling order."""
     if not (rows and learned.routing):
         return learned
     # A task that began with no rows is routed by its labels' names.
-    total = max(earlier, 2) + len(rows)
+    total = max(earlier, 2) + (new := round(stands_for * len(rows)))
     seen = points(model.network, rows[:SAMPLE_ROWS], notify)
-    return replace(learned, routing=with_points(learned.routing, seen, len(rows) / total, total))
+    return replace(learned, routing=with_points(learned.routing, seen, new / total, total))

@@ -1,7 +1,8 @@
 """What class statistics see of a task: its labels' names, and its texts under no prompt and under its own."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from ctc.data.tables.names import words_of
 from ctc.data.task import Row, Task
 from ctc.encoder.corpus import Corpus, build_corpus, with_cache
 from ctc.encoder.features import corpus_features
-from ctc.encoder.network import Network, Prompt
+from ctc.encoder.network import AnyPrompt, Network, Prompt
 from ctc.events import Listener
 from ctc.heads.label_words import label_directions
 from ctc.heads.linear import Head, head_of, head_tensors
@@ -40,27 +41,41 @@ def answering_prompt(model: Model, task: int) -> Prompt | None:
     return None if statistics and not statistics.prompting else own_prompt(model, task)
 
 
+def as_features(network: Network, corpus: Corpus, raw: torch.Tensor) -> Features:
+    return normalised(raw.numpy(force=True), network.backbone.checkpoint.width, corpus.overlap.shape[1])
+
+
 def features_under(network: Network, corpus: Corpus, prompt: Prompt | None, stage: str, notify: Listener) -> Features:
-    raw = corpus_features(network, corpus, prompt, stage=stage, notify=notify).numpy(force=True)
-    return normalised(raw, network.backbone.checkpoint.width, corpus.overlap.shape[1])
+    return as_features(network, corpus, corpus_features(network, corpus, prompt, stage=stage, notify=notify))
 
 
-def view_features(
-    model: Model, task: int, corpus: Corpus, views: Iterable[ViewName], notify: Listener
-) -> dict[ViewName, Features]:
-    prompts = {view: own_prompt(model, task) if view == "prompted" else None for view in views}
-    return {view: features_under(model.network, corpus, own, "describing", notify) for view, own in prompts.items()}
+def prompts_of(model: Model, task: int, views: Iterable[ViewName]) -> dict[ViewName, AnyPrompt | None]:
+    return {view: own_prompt(model, task) if view == "prompted" else None for view in views}
+
+
+def read_rows(
+    network: Network,
+    task: Task,
+    max_length: int,
+    rows: Sequence[Row],
+    prompts: Mapping[ViewName, AnyPrompt | None],
+    notify: Listener,
+) -> tuple[dict[ViewName, Features], int]:
+    """The rows' features under each prompt, and how many of them were cut."""
+    corpus = build_corpus(network, task, rows, max_length)
+    if len(prompts) > 1:
+        corpus = with_cache(network, corpus, network.runtime.cache_bytes, notify)
+    features = {view: features_under(network, corpus, own, "describing", notify) for view, own in prompts.items()}
+    return features, int(corpus.cut.sum())
 
 
 def encode(model: Model, task: int, texts: Texts, views: Collection[ViewName], notify: Listener) -> tuple[Encoded, int]:
     """The texts as a learned task sees them, and how many of them were cut."""
-    network, learned = model.network, model.state.tasks[task]
     if not texts.rows:
         return encoded(texts, {}), 0
-    corpus = build_corpus(network, learned.task, texts.rows, learned.max_length)
-    if len(views) > 1:
-        corpus = with_cache(network, corpus, network.runtime.cache_bytes, notify)
-    return encoded(texts, view_features(model, task, corpus, views, notify)), int(corpus.cut.sum())
+    learned, read = model.state.tasks[task], model.workers or partial(read_rows, model.network)
+    features, cut = read(learned.task, learned.max_length, texts.rows, prompts_of(model, task, views), notify)
+    return encoded(texts, features), cut
 
 
 def names_as_rows(task: Task) -> list[Row]:

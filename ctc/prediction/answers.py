@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from ctc.core.escaping import printable, shorten
@@ -25,21 +25,37 @@ class Options:
     rule: Rule = field(default_factory=Rule)
     top: int | None = None
     explain: bool = False
+    # Asks for the cascade, at a loss of at most so many points of accuracy.
+    max_loss: float | None = None
 
 
 NO_OPTIONS = Options()
+USUAL_LOSS = 0.3
 
 
-def options_of(flag_below: Any = None, top: Any = None, explain: Any = False, **rule: Any) -> Options:
+def options_of(
+    flag_below: Any = None,
+    top: Any = None,
+    explain: Any = False,
+    *,
+    cascade: Any = False,
+    max_loss: Any = None,
+    **rule: Any,
+) -> Options:
     """From the keywords of `ctc.predict`. Raises `BadInput` for a value that no task could use."""
     for name in rule.keys() - vars(Rule()).keys():
-        raise unknown("option", name, [*vars(Rule()), "flag_below", "top", "explain"])
+        raise unknown("option", name, [*vars(Rule()), "flag_below", "top", "explain", "cascade", "max_loss"])
     if flag_below is not None and not 0 <= flag_below <= 1:
         raise BadInput(f"{arg('flag_below', flag_below)} is not a share from 0 to 1. Try 0.05.")
     if top is not None and not (isinstance(top, Integral) and int(top) > 0):
         raise BadInput(f"{arg('top', top)} is not a number of labels. Try 3.")
+    if max_loss is not None and not (isinstance(max_loss, Real) and 0 < float(max_loss) <= 100):
+        raise BadInput(f"{arg('max_loss', max_loss)} is not a number of points of accuracy. Try {USUAL_LOSS}.")
+    if max_loss is not None and not cascade:
+        raise BadInput(f"{arg('max_loss')} bounds what the cascade may lose. Pass {arg('cascade', True)} too.")
+    loss = float(max_loss or USUAL_LOSS) if cascade else None
     share = None if flag_below is None else float(flag_below)
-    return Options(share, rule_of(**rule), None if top is None else int(top), bool(explain))
+    return Options(share, rule_of(**rule), None if top is None else int(top), bool(explain), loss)
 
 
 @dataclass(frozen=True)
@@ -69,6 +85,7 @@ class Answer:
     cut: bool = False
     unreadable: bool = False
     empty: bool = False
+    by_tokens: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,6 +110,7 @@ class Prediction(Answer):
         cut: Whether the text was too long, and lost its middle.
         unreadable: Whether the backbone's tokenizer cannot read the text, so that the label means little.
         empty: Whether the row had no text, so that the label means nothing.
+        by_tokens: Whether the cascade answered without the encoder. `fit` then goes by how sure the words are.
         index: The row's place in the input, from 0.
         texts: The texts that were read from the row: one, or several for a pair task.
         row: All the row's cells, by column.
@@ -127,7 +145,7 @@ def as_json(given: Answer) -> dict[str, object]:
     fields = {name: value for name in names if (value := getattr(given, name)) is not None}
     if given.because is not None:
         fields["because"] = [each._asdict() for each in given.because]
-    return fields | dict.fromkeys(marks(given) + ["empty"] * given.empty, True)
+    return fields | dict.fromkeys(marks(given) + ["empty"] * given.empty + ["by_tokens"] * given.by_tokens, True)
 
 
 def labels_of(given: Answer) -> tuple[str, ...]:

@@ -43,6 +43,8 @@ def columns_of(tasks: Sequence[Task], options: Options, *, routed: bool) -> list
         found.append(column("abstained", "switch", value=lambda each: each.abstained))
     for level in range(max((depth_of(task) for task in tasks if task.levels), default=0)):
         found.append(column(f"level_{level + 1}", "text", value=_said(partial(_at, level))))
+    if options.max_loss is not None:
+        found.append(column("by_tokens", "switch", value=lambda each: each.by_tokens))
     if options.top:
         found.append(column("top", "labels", value=_said(lambda each: each.top)))
     if options.explain:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -11,7 +12,6 @@ from ctc.data.rules import for_task, places
 from ctc.data.structure import path_of, ranks
 from ctc.data.task import Rule, Task
 from ctc.events import Listener, ignore
-from ctc.prediction.answers import Answer
 from ctc.prediction.rates import at_rates
 from ctc.prediction.vouching import vouched_levels
 from ctc.statistics.arrays import Logits, winners
@@ -56,22 +56,21 @@ def unvouched(decided: Decided) -> Decided:
     return decided if decided.vouched is None else replace(decided, vouched=np.zeros_like(decided.vouched))
 
 
-def as_answers(task: Task, decided: Decided, top: int | None) -> Iterator[Answer]:
-    """Each row's labels and probabilities."""
+def as_fields(task: Task, decided: Decided, top: int | None) -> Iterator[dict[str, Any]]:
+    """Each row's labels and probabilities, as fields of an `Answer`."""
+    best = (decided.probabilities if task.multi_label else decided.given).argmax(axis=1).tolist()
     for row, (probabilities, given) in enumerate(zip(decided.probabilities, decided.given, strict=True)):
-        ranked = np.lexsort((-probabilities, ~given | task.multi_label))
-        label, vouched = task.labels[ranked[0]], None if decided.vouched is None else int(decided.vouched[row])
-        yield Answer(
-            task.name,
-            label,
-            dict(zip(task.labels, probabilities.tolist(), strict=True)),
-            task_confidence=None,
-            fit=None,
-            labels=tuple(task.labels[place] for place in ranked[given[ranked]]) if task.multi_label else None,
-            abstained=None if vouched is None else vouched < len(path_of(task, label)),
-            levels=path_of(task, label)[:vouched] if task.levels else None,
-            top=tuple(task.labels[place] for place in ranked[:top]) if top else None,
-        )
+        label, vouched = task.labels[best[row]], None if decided.vouched is None else int(decided.vouched[row])
+        ranked = np.lexsort((-probabilities, ~given | task.multi_label)) if top or task.multi_label else given
+        yield {
+            "task": task.name,
+            "label": label,
+            "probabilities": dict(zip(task.labels, probabilities.tolist(), strict=True)),
+            "labels": tuple(task.labels[place] for place in ranked[given[ranked]]) if task.multi_label else None,
+            "abstained": None if vouched is None else vouched < len(path_of(task, label)),
+            "levels": path_of(task, label)[:vouched] if task.levels else None,
+            "top": tuple(task.labels[place] for place in ranked[:top]) if top else None,
+        }
 
 
 def _costs(task: Task, rule: Rule) -> Float[ndarray, " classes"] | None:

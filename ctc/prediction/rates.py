@@ -24,9 +24,12 @@ def at_rates(task: Task, scorer: Scorer, logits: Logits, rates: ByLabel | Litera
     """The calibrated logits, by Bayes' rule, if the labels have these rates."""
     if not (rates and len(logits)):
         return logits
-    ratios, own = logits - scorer.prior, target_of(task.multi_label).probabilities(scorer.prior.astype(float))
-    shares = _estimated(task, ratios, own, notify) if rates == "auto" else _completed(task, rates, own)
-    return ratios + _as_logits(task, shares)
+    shares = estimated_rates(task, scorer, logits, notify) if rates == "auto" else _completed(task, rates, _own(scorer))
+    return logits - scorer.prior + _as_logits(task, shares)
+
+
+def _own(scorer: Scorer) -> Float[ndarray, " classes"]:
+    return target_of(scorer.multi_label).probabilities(scorer.prior.astype(float))
 
 
 def _completed(task: Task, rates: ByLabel, own: Float[ndarray, " classes"]) -> Float[ndarray, " classes"]:
@@ -39,10 +42,9 @@ def _completed(task: Task, rates: ByLabel, own: Float[ndarray, " classes"]) -> F
     return shares
 
 
-def _estimated(
-    task: Task, ratios: Logits, own: Float[ndarray, " classes"], notify: Listener
-) -> Float[ndarray, " classes"]:
+def estimated_rates(task: Task, scorer: Scorer, logits: Logits, notify: Listener) -> Float[ndarray, " classes"]:
     """The rates that make the texts likeliest, by EM (Saerens et al. 2002). The task's own count as one more text."""
+    ratios, own = logits - scorer.prior, _own(scorer)
     target, sample, shares = target_of(task.multi_label), ratios[:: len(ratios) // _MOST_TEXTS + 1], own
     for _ in range(_STEPS):
         expected = target.probabilities(sample + _as_logits(task, shares)).sum(axis=0)

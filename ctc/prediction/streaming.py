@@ -3,7 +3,8 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, islice
 
@@ -12,65 +13,91 @@ from ctc.data.tables.columns import find_column, require_column
 from ctc.data.tables.known import known_labels
 from ctc.data.tables.opening import Source, open_table
 from ctc.data.tables.table import SAMPLE_ROWS, Line, Reading, Table, held_lines
-from ctc.data.task import ALL_TASKS
+from ctc.data.task import ALL_TASKS, Task
 from ctc.errors import CtcError, arg
 from ctc.events import Listener, Notice
-from ctc.prediction.answers import Options, Prediction, as_json, marks
-from ctc.prediction.predictor import Predictor, answers_to, find_task, find_tasks, has_twins, require_rule, tasks_asked
-from ctc.prediction.text_columns import find_text_columns, question_in
+from ctc.prediction.answers import Options, Prediction, Question, as_json
+from ctc.prediction.asking import answers_to
+from ctc.prediction.predictor import Predictor, find_task, find_tasks, has_twins, require_rule, tasks_asked
+from ctc.prediction.text_columns import find_text_columns, texts_in
 
 # Rows held at once: enough to sort into batches of like length.
-_CHUNK_ROWS = 512
-_CHUNK_CHARACTERS = 4_000_000
+CHUNK_ROWS = 512
+_CHUNK_CHARACTERS, _CHUNK_SCORES = 4_000_000, 2_000_000
 _MARKED = {"empty": "have no text", "cut": "lose their middle", "unreadable": "cannot be read by the backbone"}
 
 
-def predictions(
-    predictor: Predictor,
-    data: Source,
-    task: str | Sequence[str] | None,
-    task_column: str | None,
-    options: Options,
-    reading: Reading,
-    on_event: Listener,
-) -> Iterator[Prediction]:
+@dataclass(frozen=True)
+class Asking:
+    """What is asked of a table's rows, and how to read them. `ctc.predict` describes the fields."""
+
+    task: str | Sequence[str] | None
+    task_column: str | None
+    options: Options
+    reading: Reading
+
+
+def predictions(predictor: Predictor, data: Source, asking: Asking, on_event: Listener) -> Iterator[Prediction]:
     """The predictions that `ctc.predict` describes. Nothing is read until the first is asked for."""
-    usual = find_tasks(predictor, task)
-    require_rule(predictor, options.rule, [None] if task_column else usual)
-    known = tasks_asked(predictor, usual)
-    expected = [task_column or "task", *(field for each in known for field in each.fields)]
-    labels = [label for each in known for label in known_labels(each)]
-    with open_table(data, reading, on_event, expected=expected, labels=labels, labelled=False) as table:
+    with opened_for(tasks_to_read_for(predictor, asking), data, asking, on_event) as (table, sample):
+        counts = Counter[str]()
+        yield from labelled(predictor, table, sample, asking, counts, on_event)
+    notice_marks(table.name, counts, on_event)
+
+
+def tasks_to_read_for(predictor: Predictor, asking: Asking) -> list[Task]:
+    """Those whose columns and labels a table may have. Raises `CtcError` if they cannot do what is asked."""
+    usual = find_tasks(predictor, asking.task)
+    require_rule(predictor, asking.options.rule, [None] if asking.task_column else usual)
+    return tasks_asked(predictor, usual)
+
+
+@contextmanager
+def opened_for(
+    tasks: Sequence[Task], data: Source, asking: Asking, notify: Listener
+) -> Iterator[tuple[Table, list[Line]]]:
+    """The table without its empty lines, and a copy of its first ones, which show what its columns hold."""
+    expected = [asking.task_column or "task", *(field for each in tasks for field in each.fields)]
+    labels = [label for each in tasks for label in known_labels(each)]
+    with open_table(data, asking.reading, notify, expected=expected, labels=labels, labelled=False) as table:
         lines = (line for line in table.lines if line.cells)
-        sample, done, marked = next(_chunks(lines, SAMPLE_ROWS), []), 0, Counter[str]()
-        # Each chunk would repeat the same notices.
-        tell = cache(on_event)
-        rows_may_choose = sample and (task_column or not task)
-        column = _task_column(predictor, table, sample, task_column, on_event) if rows_may_choose else None
-        texts_of = cache(partial(find_text_columns, predictor.tasks, table, sample, reading, column, on_event))
-        rest = chain(sample, lines)
-        # Rates are estimated from all the rows together.
-        for chunk in (
-            [held_lines(replace(table, lines=rest))] if options.rule.rates == "auto" else _chunks(rest, _CHUNK_ROWS)
-        ):
-            asked = [
-                (index, *question_in(table, line, each, texts_of(each), on_event))
-                for index, line in enumerate(chunk, start=done)
-                for each in _tasks_of(predictor, table, line, column) or usual
-            ]
-            answers = answers_to(predictor, [replace(question, options=options) for _, question, _ in asked], tell)
-            noted = set[tuple[int, str]]()
-            for (index, question, row), own in zip(asked, answers, strict=True):
-                if len(own) > 1:
-                    tell(Notice(_twins_notice([each.task for each in own]), warning=True))
-                for given in own:
-                    noted.update((index, mark) for mark in marks(given) + ["empty"] * given.empty)
-                    yield Prediction(**vars(given), index=index, texts=question.texts, row=row)
-            done += len(chunk)
-            marked.update(mark for _, mark in noted)
-    for mark, count in sorted(marked.items()):
-        text = f"{table.name}: {count:,} of {done:,} rows {_MARKED[mark]}, and are marked as {mark}."
-        on_event(Notice(text, warning=mark != "cut"))
+        sample = next(chunks(lines, SAMPLE_ROWS), [])
+        yield replace(table, lines=chain(sample, lines)), sample
+
+
+def labelled(
+    predictor: Predictor, table: Table, sample: Sequence[Line], asking: Asking, counts: Counter[str], notify: Listener
+) -> Iterator[Prediction]:
+    """The predictions for the table's lines. `counts` gains the number of `rows`, and of those with each mark."""
+    # Each chunk would repeat the same notices.
+    tell, options, usual = cache(notify), asking.options, find_tasks(predictor, asking.task)
+    rows_may_choose = sample and (asking.task_column or not asking.task)
+    column = _task_column(predictor, table, sample, asking.task_column, notify) if rows_may_choose else None
+    texts_of = cache(partial(find_text_columns, predictor.tasks, table, sample, asking.reading, column, notify))
+    size = min(CHUNK_ROWS, _CHUNK_SCORES // max(len(each.labels) for each in predictor.tasks))
+    # Rates are estimated from all the rows together.
+    for chunk in [held_lines(table)] if options.rule.rates == "auto" else chunks(table.lines, size):
+        asked = [
+            (index, each, *texts_in(table, line, texts_of(each), notify))
+            for index, line in enumerate(chunk, start=counts["rows"])
+            for each in _tasks_of(predictor, table, line, column) or usual
+        ]
+        answers = answers_to(predictor, [Question(task, texts, options) for _, task, texts, _ in asked], tell)
+        noted = set[tuple[int, str]]()
+        for (index, _, texts, row), own in zip(asked, answers, strict=True):
+            if len(own) > 1:
+                tell(Notice(_twins_notice([each.task for each in own]), warning=True))
+            for given in own:
+                noted.update((index, mark) for mark in _MARKED if getattr(given, mark))
+                yield Prediction(**vars(given), index=index, texts=texts, row=row)
+        counts.update(mark for _, mark in noted)
+        counts["rows"] += len(chunk)
+
+
+def notice_marks(name: str, counts: Counter[str], notify: Listener) -> None:
+    for mark in sorted(counts.keys() & _MARKED.keys()):
+        text = f"{name}: {counts[mark]:,} of {counts['rows']:,} rows {_MARKED[mark]}, and are marked as {mark}."
+        notify(Notice(text, warning=mark != "cut"))
 
 
 def json_lines(predictor: Predictor, found: Iterable[Prediction], asked: Sequence[str] | None) -> Iterator[str]:
@@ -90,12 +117,12 @@ def _twins_notice(names: Sequence[str]) -> str:
     return f"ctc cannot tell the texts of {tasks} apart, so each of them answers. {advice}"
 
 
-def _chunks(lines: Iterator[Line], rows: int) -> Iterator[list[Line]]:
+def chunks(lines: Iterator[Line], rows: int, characters: int = _CHUNK_CHARACTERS) -> Iterator[list[Line]]:
     while True:
         chunk, size = [], 0
         for line in islice(lines, rows):
             chunk.append(line)
-            if (size := size + sum(map(len, line.cells))) > _CHUNK_CHARACTERS:
+            if (size := size + sum(map(len, line.cells))) > characters:
                 break
         if not chunk:
             return

@@ -6,23 +6,21 @@ from itertools import groupby
 
 from ctc.data.tables.written import unused
 from ctc.data.task import Task
-from ctc.prediction.answers import Options, Prediction
+from ctc.prediction.answers import Prediction
 from ctc.prediction.columns import Column, columns_of, side_by_side
 from ctc.prediction.predictor import Predictor, find_tasks, tasks_asked
-from ctc.prediction.streaming import several_answer
+from ctc.prediction.streaming import Asking, several_answer
 
 
-def possible_tasks(predictor: Predictor, task: str | Sequence[str] | None, task_column: str | None) -> list[Task]:
+def possible_tasks(predictor: Predictor, asking: Asking) -> list[Task]:
     """A column of tasks may name any."""
-    return tasks_asked(predictor, [None] if task_column else find_tasks(predictor, task))
+    return tasks_asked(predictor, [None] if asking.task_column else find_tasks(predictor, asking.task))
 
 
-def table_columns(
-    predictor: Predictor, task: str | Sequence[str] | None, task_column: str | None, options: Options
-) -> list[Column]:
+def table_columns(predictor: Predictor, asking: Asking) -> list[Column]:
     """If several tasks answer a row, each has columns of its own."""
-    arranged = side_by_side if several_answer(predictor, task) else columns_of
-    return [*arranged(possible_tasks(predictor, task, task_column), options, routed=not task)]
+    arranged = side_by_side if several_answer(predictor, asking.task) else columns_of
+    return [*arranged(possible_tasks(predictor, asking), asking.options, routed=not asking.task)]
 
 
 def beside(columns: Sequence[Column], taken: Iterable[object]) -> list[Column]:

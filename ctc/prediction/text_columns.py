@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ctc.core.escaping import shorten
+from ctc.data.held import held
 from ctc.data.tables.choosing import even_sample, named_texts, other_columns
 from ctc.data.tables.columns import choose_text, find_column, profile, repeats
 from ctc.data.tables.known import holders, known_labels
@@ -12,12 +13,11 @@ from ctc.data.tables.table import SAMPLE_ROWS, Line, Reading, Table, held_lines
 from ctc.data.task import Row, Task
 from ctc.errors import arg
 from ctc.events import Listener, Notice
-from ctc.prediction.answers import Question
 
 
 def read_texts(
     tasks: Sequence[Task], task: int, data: Source, reading: Reading, notify: Listener
-) -> list[tuple[Row, dict[str, str]]]:
+) -> Sequence[tuple[Row, dict[str, str]]]:
     """Each row's texts for the task, as `predict` finds them, and its cells in the user's other columns."""
     known = tasks[task]
     labels = known_labels(known)
@@ -25,8 +25,8 @@ def read_texts(
         lines = held_lines(table)
     columns = find_text_columns(tasks, table, lines[:SAMPLE_ROWS], reading, None, notify, task) if lines else []
     others = [table.columns[index] for index in other_columns(table, columns)]
-    questions = (question_in(table, line, task, columns, notify) for line in lines)
-    return [(question.texts, {name: row[name] for name in others}) for question, row in questions]
+    rows = (texts_in(table, line, columns, notify) for line in lines)
+    return held((texts, {str.__str__(name): row[name] for name in others}) for texts, row in rows)
 
 
 def find_text_columns(
@@ -80,9 +80,8 @@ def _may_be_prose(table: Table, sample: Sequence[Line]) -> bool:
     return "no header" in table.notes or all(line.cells[1].startswith(" ") for line in sample)
 
 
-def question_in(
-    table: Table, line: Line, task: int | None, columns: Sequence[int], notify: Listener
-) -> tuple[Question, dict[str, str]]:
+def texts_in(table: Table, line: Line, columns: Sequence[int], notify: Listener) -> tuple[Row, dict[str, str]]:
+    """The line's texts, and all its cells by column."""
     cells = list(line.cells)
     if spare := len(cells) - len(table.columns):
         # Most often a delimiter in a text that should have been quoted.
@@ -90,4 +89,4 @@ def question_in(
         notify(Notice(warning, warning=True))
         last = max(columns)
         cells[last : last + spare + 1] = [table.delimiter.join(cells[last : last + spare + 1])]
-    return Question(task, tuple(cells[index] for index in columns)), dict(zip(table.columns, cells, strict=True))
+    return tuple(cells[index] for index in columns), dict(zip(table.columns, cells, strict=True))

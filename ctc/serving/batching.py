@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ctc.prediction.answers import Answer, Question
-from ctc.prediction.predictor import Predictor, answers_to
+from ctc.prediction.asking import answers_to
+from ctc.prediction.predictor import Predictor
 from ctc.serving.limits import BATCH_TEXTS, QUEUE_CHARACTERS, QUEUE_TEXTS
 
 # Clients that were just answered send again at once. A moment's wait lets them join the next pass.

@@ -53,6 +53,8 @@ class PredictRequest(_Closed):
     threshold: Annotated[Numbers, Field(description="The probability from which a tag is given.")] = None
     top: Annotated[StrictInt | None, Field(description="List this many labels, the best first.")] = None
     explain: Annotated[bool, Field(description="List the words that moved each answer most.")] = False
+    cascade: Annotated[bool | None, Field(description="Skip the encoder where a text's words are enough.")] = None
+    max_loss: Annotated[float | None, Field(description="The points of accuracy that the cascade may lose.")] = None
 
 
 class Reason(BaseModel):
@@ -77,6 +79,7 @@ class Prediction(BaseModel):
     cut: Annotated[bool | None, Field(description="Only if the text was too long, and lost its middle.")] = None
     unreadable: Annotated[bool | None, Field(description="Only if the backbone cannot read the text.")] = None
     empty: Annotated[bool | None, Field(description="Only if there is no text, so the label means nothing.")] = None
+    by_tokens: Annotated[bool | None, Field(description="Only if the cascade answered without the encoder.")] = None
 
 
 class PredictResponse(BaseModel):
@@ -93,10 +96,17 @@ def rows_of(request: PredictRequest) -> list[Row]:
     return [each if isinstance(each, Row) else Row(text=each) for each in given]
 
 
-def questions_of(predictor: Predictor, request: PredictRequest) -> list[tuple[int, Question]]:
-    """The request's questions, each with the place of the row that asks it."""
+def questions_of(
+    predictor: Predictor, request: PredictRequest, max_loss: float | None = None
+) -> list[tuple[int, Question]]:
+    """The request's questions, each with the place of the row that asks it.
+
+    With `max_loss`, the cascade is on unless the request turns it off.
+    """
     rows, usual, questions = rows_of(request), _tasks(predictor, request.task), []
-    options = options_of(**request.model_dump(exclude={"text", "texts", "task", "id"}))
+    given = request.model_dump(exclude={"text", "texts", "task", "id"}, exclude_none=True)
+    usual_cascade = {"cascade": True, "max_loss": max_loss} if max_loss and request.cascade is not False else {}
+    options = options_of(**usual_cascade | given)
     for index, row in enumerate(rows):
         texts = (row.text,) if isinstance(row.text, str) else tuple(row.text)
         for each in _tasks(predictor, row.task) if row.task else usual:

@@ -17,6 +17,8 @@ from starlette.types import ASGIApp
 
 from ctc.errors import CtcError
 from ctc.events import Listener, Notice
+from ctc.prediction.answers import Options
+from ctc.prediction.cascading import gate_of
 from ctc.prediction.predictor import Predictor
 from ctc.serving import limits, messages
 from ctc.serving.batching import Batcher, QueueFull
@@ -35,6 +37,8 @@ class Served:
     loaded_at: object
     stamp: Callable[[], object]
     reload: Callable[[], Predictor]
+    # Turns the cascade on for requests that do not say.
+    max_loss: float | None = None
 
 
 @dataclass
@@ -54,6 +58,7 @@ def build_app(served: Served, token: str | None, notify: Listener, *, local_name
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        _describe_cascade(served, served.predictor, notify)
         workers = [asyncio.create_task(live.batcher.work()), asyncio.create_task(_watch(live, notify))]
         yield
         for worker in workers:
@@ -141,7 +146,13 @@ async def _successor(served: Served, notify: Listener) -> Predictor:
         notify(Notice(f"Still serving the earlier model, as the new one will not load: {cause}", warning=True))
         return served.predictor
     notify(Notice(f"Now serving: {', '.join(predictor.names)}."))
+    _describe_cascade(served, predictor, notify)
     return predictor
+
+
+def _describe_cascade(served: Served, predictor: Predictor, notify: Listener) -> None:
+    for place in range(len(predictor.tasks)):
+        gate_of(predictor, place, Options(max_loss=served.max_loss), notify)
 
 
 async def _body(request: Request) -> bytes:
@@ -206,7 +217,7 @@ async def _while_connected(request: Request, work: Coroutine[Any, Any, dict[str,
 
 
 async def _predict(live: _Live, predictor: Predictor, asked: messages.PredictRequest) -> dict[str, Any]:
-    questions = messages.questions_of(predictor, asked)
+    questions = messages.questions_of(predictor, asked, live.served.max_loss)
     answers = await live.batcher.ask(predictor, [question for _, question in questions]) if questions else []
     live.metrics.count_answers(each for own in answers for each in own)
     return messages.response(asked, [index for index, _ in questions], answers, predictor.version)

@@ -90,7 +90,7 @@ def erased(statistics: Statistics, rows: Encoded) -> Statistics:
     """Without the rows, and ready to answer, even if they were a label's last."""
     after = without_rows(statistics, rows)
     left = after.rows / max(statistics.rows, 1)
-    views = {name: replace(view, outcomes=left * view.outcomes) for name, view in after.views.items()}
+    views = {n: replace(v, outcomes=left * v.outcomes, margins=left * v.margins) for n, v in after.views.items()}
     return held_back(replace(after, views=views, erasures=statistics.erasures + 1))
 
 
@@ -106,6 +106,7 @@ def merged(one: Statistics, other: Statistics) -> Statistics:
             # As in the stack, the earlier rows count for half.
             both(view.outcomes, other.views[name].outcomes) / 2,
             merged_bias(view.size_bias, other.views[name].size_bias),
+            (view.margins + other.views[name].margins) / 2,
         )
         for name, view in one.views.items()
     }

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ctc.statistics.arrays import Arrays
+from ctc.statistics.cascade import word_model
 from ctc.statistics.experts import expert_named
 from ctc.statistics.priors import priors_of
 from ctc.statistics.record import Statistics, View
@@ -27,6 +28,14 @@ def fits_of(view: View, summary: Summary) -> dict[str, Arrays]:
     return {name: view.fits.get(name) or expert_named(name).fit(summary) for name in view.stack.experts}
 
 
+def words_of(statistics: Statistics) -> Arrays:
+    """The cascade's classifier. A task has none if it has no token weights, or gives a text several labels."""
+    if statistics.target.multi_label or not statistics.tokens:
+        return {}
+    priors = priors_of(statistics, "plain")
+    return word_model(statistics.tokens, priors.logits + priors.lean)
+
+
 def scorer_of(statistics: Statistics) -> Scorer:
     view, summary = statistics.views[statistics.answering], statistics.summary(statistics.answering)
     priors = priors_of(statistics, statistics.answering)
@@ -41,6 +50,9 @@ def scorer_of(statistics: Statistics) -> Scorer:
         lean=priors.lean,
         prior=priors.logits,
         outcomes=view.outcomes,
+        margins=view.margins,
+        # Its words would give a label with no rows to no text, and no held-out row has shown what that costs.
+        words=words_of(statistics) if statistics.counts.all() else {},
     )
     scorer = with_caution(scorer, summary, statistics.start, view.density.rows) if statistics.start else scorer
     return replace(scorer, bias=scorer.bias + priors.shift)

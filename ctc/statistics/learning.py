@@ -10,8 +10,9 @@ from scipy.sparse import csr_array
 from ctc.events import Listener, Progress
 from ctc.statistics.algebra import with_rows
 from ctc.statistics.arrays import ByGroup, Counts, Logits, Mask, zeros
+from ctc.statistics.cascade import margins_of, word_scores
 from ctc.statistics.density import log_density, with_densities
-from ctc.statistics.deriving import fits_of
+from ctc.statistics.deriving import fits_of, words_of
 from ctc.statistics.empty_labels import held_back, released
 from ctc.statistics.experts import evidence_of, scores_of
 from ctc.statistics.outcomes import Ancestors, both, outcomes_of
@@ -25,8 +26,6 @@ from ctc.statistics.token_ridge import term_vectors
 from ctc.statistics.weighing import relative
 
 FOLDS = 5
-# Bounds on memory: the rows, and the rows times classes, that are learned at once.
-_MOST_ROWS, _MOST_SCORES = 50_000, 8_000_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,8 @@ class _CrossValidated:
     # By view and expert.
     scores: Mapping[ViewName, Mapping[str, ByGroup]]
     scored: Mask
+    # The cascade's scores, if the task has one.
+    by_words: Logits | None
 
 
 def learn_rows(
@@ -55,36 +56,28 @@ def learn_rows(
     ancestors: Ancestors | None = None,
     families: Int[np.ndarray, " rows"] | None = None,
 ) -> Learning:
-    """The statistics with the texts under the labels that they have now.
+    """The statistics with the texts under the labels that they have now. Memory bounds them to a shard.
 
     If the prompt was trained on some of the texts, `unprompted` marks the others. Only those calibrate its view.
     Texts that were `picked` by their labels are no sample of what the task will see, so they calibrate nothing.
     Texts of one family, which are near copies, are held out together.
     """
-    members, scored = rows.texts.members, np.zeros_like(rows.texts.known)
-    held_out = {view: np.zeros_like(members) for view in statistics.views}
+    texts, members = rows.texts, rows.texts.members
     first = statistics.counts if statistics.counts.any() else members.sum(axis=0)
-    statistics = replace(released(statistics), start=statistics.start or Start(named=False, skew=skew(first)))
-    statistics = replace(statistics, by_shares=statistics.by_shares or bool(len(members)))
-    families = np.arange(len(members)) if families is None else families
-    parts = np.arange(len(members)) // min(_MOST_ROWS, _MOST_SCORES // statistics.classes)
-    for chosen in (parts == part for part in np.unique(parts)):
-        own = rows[chosen]
-        known = {*statistics.tokens.terms.tolist()} if statistics.tokens else set()
-        vectors = term_vectors(own.terms, learnable_terms(own.texts.rows, known))
-        unfair = own.texts.known if picked is None else own.texts.known | picked[chosen]
-        tried = _cross_validate(statistics, own, vectors, _folds(statistics, own, ~unfair, families[chosen]), notify)
-        after, trusted = with_rows(statistics, own, vectors), None if unprompted is None else unprompted[chosen]
-        discount = _discount(statistics.counts, after.counts)
-        learning = _with_size_biases(
-            _calibrate(after, tried, own.texts, discount, trusted), discount, own.texts, trusted
-        )
-        learning = _with_outcomes(learning, discount, statistics.counts, own.texts, trusted, ancestors)
-        notify(Progress("fitting", FOLDS + 1, FOLDS + 1))
-        statistics, scored[chosen] = learning.statistics, learning.scored
-        for view, logits in learning.held_out.items():
-            held_out[view][chosen] = logits
-    return Learning(held_back(statistics), held_out, scored)
+    before = replace(released(statistics), start=statistics.start or Start(named=False, skew=skew(first)))
+    if not texts.rows:
+        return Learning(held_back(before), dict.fromkeys(before.views, members), texts.known)
+    before = replace(before, by_shares=True)
+    known = {*before.tokens.terms.tolist()} if before.tokens else set()
+    vectors = term_vectors(rows.terms, learnable_terms(texts.rows, known))
+    fair = ~texts.known if picked is None else ~(texts.known | picked)
+    folds = _folds(before, rows, fair, np.arange(len(members)) if families is None else families)
+    tried, after = _cross_validate(before, rows, vectors, folds, notify), with_rows(before, rows, vectors)
+    discount = _discount(before.counts, after.counts)
+    learning = _with_size_biases(_calibrate(after, tried, texts, discount, unprompted), discount, texts, unprompted)
+    learning = _with_outcomes(learning, tried.by_words, discount, before.counts, texts, unprompted, ancestors)
+    notify(Progress("fitting", FOLDS + 1, FOLDS + 1))
+    return replace(learning, statistics=held_back(learning.statistics))
 
 
 def _folds(
@@ -104,15 +97,18 @@ def _cross_validate(
     """Each expert's scores for each text, from statistics that have all the rows but those of its fold."""
     groups, scored = before.target.groups(rows.texts.members), np.zeros_like(rows.texts.known)
     scores = {name: {each: zeros(*groups.shape) for each in view.stack.experts} for name, view in before.views.items()}
+    by_words = np.zeros_like(rows.texts.members) if words_of(before) else None
     for fold in range(FOLDS):
         if (held := folds == fold).any():
             trial, unseen = with_rows(before, rows[~held], vectors[~held]), rows[held]
             for name, view in trial.views.items():
                 for expert, own in scores_of(fits_of(view, trial.summary(name)), unseen.inputs(name)).items():
                     scores[name][expert][held] = own
+            if by_words is not None:
+                by_words[held] = word_scores(words_of(trial), unseen.texts.rows)
             scored[held] = ~groups[held][:, trial.counts == 0].any(axis=1)
         notify(Progress("fitting", fold + 1, FOLDS + 1))
-    return _CrossValidated(scores, scored)
+    return _CrossValidated(scores, scored, by_words)
 
 
 def _calibrate(
@@ -155,6 +151,7 @@ def _with_size_biases(learning: Learning, discount: float, texts: Texts, unpromp
 
 def _with_outcomes(
     learning: Learning,
+    by_words: Logits | None,
     discount: float,
     before: Counts,
     texts: Texts,
@@ -169,8 +166,11 @@ def _with_outcomes(
     fair = {name: logits - priors_of(after, name).lean for name, logits in learning.held_out.items()}
     for name, own in fair.items():
         logits = own if unprompted is None else np.where(unprompted[:, None], own, fair["plain"])
-        new = outcomes_of(after.target, logits[scored], texts.members[scored], texts.weights[scored], ancestors)
-        views[name] = replace(views[name], outcomes=both(discount * views[name].outcomes, new))
+        truth, lean = (texts.members[scored], texts.weights[scored]), priors_of(after, name).lean
+        new, margins = outcomes_of(after.target, logits[scored], *truth, ancestors), discount * views[name].margins
+        if by_words is not None:
+            margins = margins + margins_of(by_words[scored], logits[scored] + lean, lean, *truth)
+        views[name] = replace(views[name], outcomes=both(discount * views[name].outcomes, new), margins=margins)
     return replace(learning, statistics=replace(after, views=views))
 
 

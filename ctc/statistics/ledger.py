@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from hashlib import blake2b
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
@@ -65,15 +66,16 @@ def recognised(ledger: Ledger, texts: Sequence[Sequence[Row]]) -> tuple[list[Row
 
     A correction must take out the very features that went in, and those depend on the spelling.
     """
-    listed = set(ledger.hashes.tolist())
-
-    def as_learned(spellings: Sequence[Row]) -> tuple[Row, int]:
-        tried = ((row, _hash(ledger, row)) for row in _respellings(ledger, spellings))
-        first = next(tried)
-        return first if first[1] in listed or not listed else next((e for e in tried if e[1] in listed), first)
-
-    found = [*map(as_learned, texts)]
-    return [row for row, _ in found], np.array([digest for _, digest in found], np.int64)
+    found = [spellings[0] for spellings in texts]
+    hashes = np.array([_hash(ledger, row) for row in found], np.int64)
+    unlisted = np.flatnonzero(~np.isin(hashes, ledger.hashes)).tolist() if len(ledger.entries) else []
+    others = [(text, row) for text in unlisted for row in islice(_respellings(ledger, texts[text]), 1, None)]
+    tried = np.array([_hash(ledger, row) for _, row in others], np.int64)
+    # Backwards, so that the first of a text's spellings to be listed is the one that stays.
+    for place in np.flatnonzero(np.isin(tried, ledger.hashes))[::-1].tolist():
+        text, row = others[place]
+        found[text], hashes[text] = row, tried[place]
+    return found, hashes
 
 
 def _respellings(ledger: Ledger, spellings: Sequence[Row]) -> Iterator[Row]:

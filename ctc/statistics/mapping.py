@@ -9,6 +9,7 @@ from numpy import ndarray
 
 from ctc.statistics import moments
 from ctc.statistics.arrays import ByGroup, Features, Logits, unit, zeros
+from ctc.statistics.cascade import no_margins
 from ctc.statistics.density import log_density
 from ctc.statistics.deriving import fits_of, refitted
 from ctc.statistics.empty_labels import held_back
@@ -52,7 +53,7 @@ def fit_map(old: Float[ndarray, "rows old"], new: Float[ndarray, "rows new"]) ->
 def mapped(statistics: Statistics, by: LinearMap, names: Names) -> Statistics:
     """The plain view in the new features, where the labels have these `names`. It is yet to be calibrated."""
     new = _through(statistics.views["plain"].moments, by, zeros(0, len(by.offset)))
-    views = _plain(statistics, moments=new, outcomes=no_outcomes())
+    views = _plain(statistics, moments=new, outcomes=no_outcomes(), margins=no_margins())
     return refitted(replace(without_prompt(statistics), names=names, views=views))
 
 

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ctc.statistics.arrays import Arrays, Counts
+from ctc.statistics.cascade import Margins, no_margins
 from ctc.statistics.density import Quantiles
 from ctc.statistics.ledger import Ledger
 from ctc.statistics.moments import Moments
@@ -33,6 +34,7 @@ class View:
     density: Quantiles
     outcomes: Outcomes = field(default_factory=no_outcomes)
     size_bias: SizeBias = field(default_factory=SizeBias)
+    margins: Margins = field(default_factory=no_margins)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """From features and texts to logits. ctc and its exports both answer with this file."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jaxtyping import Float
 from numpy import ndarray
 
 from ctc.statistics.arrays import Arrays, Features, Logits, nested
+from ctc.statistics.cascade import Margins
 from ctc.statistics.density import log_density, percentile
 from ctc.statistics.experts import scores_of
 from ctc.statistics.experts.expert import Inputs
@@ -32,6 +33,9 @@ class Scorer:
     lean: Float[ndarray, " classes"]
     prior: Float[ndarray, " classes"]
     outcomes: Outcomes
+    # For the cascade: the `word_model`, or nothing if the task can have none, and how it did on held-out rows.
+    margins: Margins
+    words: Arrays = field(default_factory=dict)
 
 
 def score(scorer: Scorer, features: Features, rows: Sequence[Sequence[str]]) -> tuple[Logits, Float[ndarray, " rows"]]:

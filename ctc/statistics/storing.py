@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ctc.statistics.arrays import Arrays, flattened, nested
+from ctc.statistics.cascade import no_margins
 from ctc.statistics.density import Quantiles
 from ctc.statistics.ledger import Ledger
 from ctc.statistics.moments import Moments
@@ -64,7 +65,8 @@ def as_stored(statistics: Statistics) -> Statistics:
 
 def _view(tree: Mapping[str, Any]) -> View:
     records = Moments(**tree["moments"]), tree.get("fits", {}), Stack(**tree["stack"]), Quantiles(**tree["density"])
-    return View(*records, tree.get("outcomes", no_outcomes()), SizeBias(**tree.get("size_bias", {})))
+    outcomes, margins = tree.get("outcomes", no_outcomes()), tree.get("margins", no_margins())
+    return View(*records, outcomes, SizeBias(**tree.get("size_bias", {})), margins)
 
 
 def _halved(arrays: Arrays) -> Arrays:

@@ -58,6 +58,11 @@ def words_in(row: Sequence[str], screen: Callable[[str], str] = str) -> set[Word
     return {(field, word) for field, text in enumerate(row) for word in _WORD.findall(folded(text, screen))}
 
 
+def listed_words(row: Sequence[str]) -> Iterable[Word]:
+    """The same in the order of the text, so that a sum over them rounds alike in every process."""
+    return dict.fromkeys((field, word) for field, text in enumerate(row) for word in _WORD.findall(folded(text)))
+
+
 def folded(text: str, screen: Callable[[str], str] = str) -> str:
     """The text, or both ends of a huge one, in one Unicode form and one case. `screen` sees it in its own case."""
     ends = text if len(text) <= 2 * _END else f"{text[:_END]} {text[-_END:]}"

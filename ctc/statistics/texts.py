@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -85,6 +85,10 @@ def members_of(examples: Examples, classes: int) -> Members:
     return members
 
 
+def texts_of(statistics: Statistics, examples: Examples) -> Texts:
+    return distinct_texts(statistics, examples.rows, members_of(examples, statistics.classes), examples.weights)
+
+
 def distinct_texts(
     statistics: Statistics, rows: Sequence[Row], members: Float[ndarray, "given classes"], weights: Sequence[float] = ()
 ) -> Texts:
@@ -98,8 +102,7 @@ def distinct_texts(
     spellings, found = recognised(statistics.ledger, [[rows[place] for place in own] for own in alike.values()])
     hashes, spelt, numbers = np.unique(found, return_index=True, return_inverse=True)
     places = np.zeros(len(rows), np.int64)
-    for own, number in zip(alike.values(), numbers, strict=True):
-        places[own] = number
+    places[[*chain.from_iterable(alike.values())]] = numbers.repeat([*map(len, alike.values())])
     listed, votes = look_up(statistics.ledger, hashes, statistics.classes), zeros(len(hashes), members.shape[1] + 1)
     by_row = np.array(weights) if weights else listed.weights[places]
     means = (np.bincount(places, by_row) / np.bincount(places)).astype(np.float32)

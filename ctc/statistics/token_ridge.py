@@ -20,6 +20,8 @@ from ctc.statistics.terms import BUCKETS, Terms, TokenWeights
 
 # Budgets, not tuned: terms times groups, and terms. Those that are commonest within their groups are kept.
 MOST_WEIGHTS, MOST_TERMS = 200_000, 32_768
+# With fewer terms the cascade saves little on CLINC150. So many classes get this many, in up to five times the weights.
+_ENOUGH_TERMS = 2560
 # The usual default of ridge regression, for rows of unit length.
 PENALTY = 1.0
 # A word comes with its pieces, so old rows hold its weight more stiffly than each term's own variance shows.
@@ -183,7 +185,8 @@ def _revised_vocabulary(
 
 
 def _commonest(standing: Float[ndarray, " terms"], groups: int) -> Int[ndarray, " kept"]:
-    most = min(MOST_TERMS, MOST_WEIGHTS // groups, int((standing > 1e-4).sum()))
+    budget = max(MOST_WEIGHTS // groups, min(_ENOUGH_TERMS, 5 * MOST_WEIGHTS // groups))
+    most = min(MOST_TERMS, budget, int((standing > 1e-4).sum()))
     return np.sort(np.argsort(-standing, stable=True)[:most])
 
 

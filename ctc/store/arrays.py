@@ -19,6 +19,8 @@ Arrays: TypeAlias = Mapping[str, np.ndarray]
 Parts: TypeAlias = Mapping[str, Arrays]
 PartFiles: TypeAlias = Mapping[str, Digest]
 
+# Among a task's tensors, if the model keeps some of its examples: one entry for each.
+KEPT_LABELS = "memory.labels"
 PART_FILE = re.compile(r"[0-9a-f]{64}\.safetensors")
 # By their names in a file. A plug-in may store any of torch's types, and safetensors' own reader lacks the last three.
 _DTYPES: Mapping[str, str] = {

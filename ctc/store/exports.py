@@ -1,5 +1,6 @@
 """Put an export in a folder, so that a kill never leaves one that answers from two exports' files."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from tempfile import mkdtemp
 from ctc.errors import BadInput, Unavailable, arg
 from ctc.store.access import access_of, grant
 from ctc.store.files import patiently, remedy_for, sole_writer, sync
+from ctc.store.manifest import MANIFEST
 
 ENCODER = "encoder.onnx"
 # Only an encoder of over 2 GB has its weights there.
@@ -21,6 +23,19 @@ _STAGED = ".staged"
 # It holds the lock, and an export that has passed its checks and is on its way into place.
 _WORK = ".ctc-export"
 _READY = f"{_WORK}/ready"
+
+
+def is_export(folder: Path) -> bool:
+    return os.path.exists(folder / ENCODER) and not (folder / MANIFEST).exists()  # noqa: PTH110, for names of any length
+
+
+def stamp_of(folder: Path) -> tuple[int, int, int] | None:
+    """A value that changes with every save or export, since each ends by renaming a new file into place."""
+    try:
+        status = (folder / (_KEYSTONE if is_export(folder) else MANIFEST)).stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
 
 
 def require_room(out: Path, *, replace: bool) -> None:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
+from ctc.core.answered_by import Answerer
 from ctc.core.registry import Plugins
 from ctc.core.validation import to_plain
 from ctc.data.task import Task
@@ -70,6 +71,8 @@ class TaskEntry:
     score: Score | None = None
     # Whether its training did worse than its start, and was undone.
     undone: bool = False
+    # So that a model can be described without its method's code. Formats 1 to 3 lack it.
+    answered_by: Answerer | None = None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,12 +13,13 @@ from ctc.core.metrics import METRICS
 from ctc.core.seeds import derive_seed, numpy_stream
 from ctc.data.task import Row, Task
 from ctc.encoder.corpus import Corpus
-from ctc.encoder.network import Network
+from ctc.encoder.features import corpus_features
+from ctc.encoder.network import Network, Prompt
 from ctc.events import Listener
 from ctc.heads.estimators import AnyLabels, Prior
 from ctc.losses import Loss
 from ctc.spec import Decay, HeadKind, Keep, Placement
-from ctc.state import LearnedTask
+from ctc.state import LearnedTask, are_equal
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,11 @@ class Labelled:
     corpus: Corpus
     labels: AnyLabels
     rows: Sequence[Row]
+
+    @cached_property
+    def seen(self) -> list[tuple[Tensor | None, Tensor]]:
+        """The prompts that `all_features` has been asked for, each with its answer."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -123,6 +130,20 @@ class EvaluationContext:
     task_known: bool
     loss: Loss
     notify: Listener
+
+
+def all_features(
+    context: TrainingContext, labelled: Labelled, prompt: Prompt | None, stage: str
+) -> Float[Tensor, "rows width"]:
+    """The rows' features under the frozen backbone. They are encoded only once for each prompt."""
+    # A layer prompt starts with values of zero, and so changes nothing.
+    key = None if prompt is None or (context.network.prompts == "layer" and not prompt[:, 1].any()) else prompt
+    for earlier, features in labelled.seen:
+        if are_equal(earlier, key):
+            return features
+    features = corpus_features(context.network, labelled.corpus, prompt, stage=stage, notify=context.notify)
+    labelled.seen.append((key if key is None else key.detach().clone(), features))
+    return features
 
 
 def keeps_best_epoch(context: TrainingContext) -> bool:

@@ -13,7 +13,7 @@ from ctc.heads.hidden import random_hidden_layer
 from ctc.heads.label_words import label_directions
 from ctc.heads.linear import Head, Standardiser, fit_standardiser, logits, random_head, scaled, softening, standardise
 from ctc.state import Tensors
-from ctc.training.context import TrainingContext, generator, stream
+from ctc.training.context import TrainingContext, all_features, generator, stream
 
 # A head that is sure of its training rows leaves the prompts no gradient. So it is softened
 # until its mean top probability is this far along the way from chance to certainty.
@@ -70,7 +70,10 @@ def starting_head(context: TrainingContext, prompt: Prompt) -> HeadStart:
 def fitting_sample(context: TrainingContext, prompt: Prompt | None, size: int, stage: str) -> Sample:
     network, corpus = context.network, context.train.corpus
     rows = np.sort(stream(context, "fit").permutation(len(corpus))[:size])
-    raw = corpus_features(network, corpus, prompt, rows=rows, stage=stage, notify=context.notify)
+    if len(rows) == len(corpus):
+        raw = all_features(context, context.train, prompt, stage)
+    else:
+        raw = corpus_features(network, corpus, prompt, rows=rows, stage=stage, notify=context.notify)
     standardiser = fit_standardiser(raw, network.backbone.checkpoint.width, corpus.overlap.shape[1])
     prior = context.known_head
     if prior is None:

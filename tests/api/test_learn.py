@@ -7,7 +7,7 @@ import pytest
 
 import ctc
 from ctc import CtcError
-from ctc.api.evaluate import compare
+from ctc.api.evaluation import compare
 from ctc.data.task import Task
 from tests.tiny import toy_rows, write_csv
 

@@ -14,7 +14,7 @@ import ctc
 from ctc.data.legibility import legibility_of, unreadable
 from ctc.data.templates import tokenize
 from ctc.model.answering import predictor_of
-from ctc.prediction.predictor import answers_to
+from ctc.prediction.asking import answers_to
 from ctc.serving import messages
 from tests.command import invoke
 from tests.tiny import write_csv

@@ -152,7 +152,8 @@ def test_lines_that_may_be_whole_texts_are_not_split_in_silence(capsys, model, t
 
 
 def test_a_text_in_place_of_a_file_is_refused_before_torch_loads(model):
-    script = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import ctc_cli.__main__"
+    script = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import runpy; "
+    script += "runpy.run_module('ctc_cli', run_name='__main__')"
     ended = subprocess.run(
         [sys.executable, "-c", script, "predict", model, "I lost my card"], capture_output=True, text=True
     )

@@ -6,7 +6,7 @@ import pytest
 import ctc
 from ctc.model.answering import predictor_of
 from ctc.prediction.answers import Options, Question, as_json
-from ctc.prediction.predictor import answers_to
+from ctc.prediction.asking import answers_to
 from tests.tiny import toy_rows
 
 TEXTS = [text for text, _ in toy_rows(("fruit", "tools", "pets", "sky"), 6, seed=7)] + ["old cat , saw . " * 50]

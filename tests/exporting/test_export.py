@@ -19,8 +19,10 @@ from ctc.exporting import copying, tasks
 from ctc.prediction.answers import as_json
 from ctc.statistics.arrays import flattened
 from tests import tiny
+from tests.cli.test_start import imported
 from tests.command import invoke
 from tests.exporting.comparing import TEXTS, assert_alike, assert_answers_alike, predict_of
+from tests.serving.test_server import predictions, serving
 
 pytestmark = pytest.mark.unchecked
 
@@ -219,7 +221,7 @@ def test_what_cannot_be_exported_is_refused_before_any_work(quick, model, tmp_pa
     tuned = tmp_path / "tuned"
     ctc.learn(tuned, tiny.toy_rows(rows=4), name="things", settings=quick | tiny.small("finetune", None))
     loaded = ctc.load(model)
-    monkeypatch.setattr("ctc.api.export.as_model", None)
+    monkeypatch.setattr("ctc.api.export.load_backbone", None)
     for source, out, message in [
         (tuned, tmp_path / "out", "method finetune cannot be exported"),
         (replace(loaded, state=replace(loaded.state, tasks=())), tmp_path / "out", "no tasks"),
@@ -228,3 +230,45 @@ def test_what_cannot_be_exported_is_refused_before_any_work(quick, model, tmp_pa
         with pytest.raises(CtcError, match=message):
             ctc.export(source, out)
     assert not (tmp_path / "out").exists()
+
+
+def test_ctc_itself_runs_an_export_with_no_torch_and_none_of_its_code(folders, tmp_path):
+    model, out = folders[0], shutil.copytree(folders[1], tmp_path / "out")
+    for name in ("predict.py", "ctc-runtime.zip"):
+        (out / name).write_text("raise SystemExit")
+    file = tiny.write_csv(tmp_path / "rows.csv", rows := tiny.toy_rows(rows=5, seed=3))
+    said, modules = imported(("predict", out, file, "--json"), ("eval", out, file, "--task", "things"))
+    expected = ctc.evaluate(model, rows, task="things")
+    assert (said.count('"probabilities"') >= 10, str(expected) in said, "torch" in modules) == (True, True, False)
+    assert ctc.evaluate(out, rows, task="things").classes == expected.classes
+
+
+def test_the_cascade_of_an_export_is_the_models(folders):
+    texts, options = [text for text, _ in tiny.toy_rows(seed=3)], {"task": "things", "cascade": True, "max_loss": 50}
+    own, exported = ([*ctc.predict(each, texts, **options)] for each in folders[:2])
+    assert [(each.label, each.by_tokens) for each in exported] == [(each.label, each.by_tokens) for each in own]
+    assert {each.by_tokens for each in own} == {True, False}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "flags", "message"),
+    [
+        ("tasks.json", '{"tasks": []}', (), "another version of ctc"),
+        ("encoder.onnx", "junk", (), "will not load"),
+        ("notes.txt", "", ("--precision", "bf16"), "Leave out --precision"),
+    ],
+)
+def test_an_export_that_cannot_run_as_asked_is_refused(capsys, folders, tmp_path, name, content, flags, message):
+    (shutil.copytree(folders[1], tmp_path / "out") / name).write_text(content)
+    outcome = invoke(capsys, "predict", tmp_path / "out", tiny.write_csv(tmp_path / "a.csv", tiny.toy_rows()), *flags)
+    assert (outcome.code, message in outcome.err) == (1, True)
+
+
+@pytest.mark.slow
+def test_the_server_takes_an_export_and_a_cascade_that_a_request_may_turn_off(folders):
+    texts = [text for text, _ in tiny.toy_rows(seed=3)]
+    with serving(folders[1], "--cascade", "--max-loss", 50) as (_, client):
+        for asked in ({}, {"cascade": False}):
+            expected = ctc.predict(folders[1], texts, task="things", **asked or {"cascade": True, "max_loss": 50})
+            found = predictions(client, texts=texts, task="things", **asked)
+            assert [(e["label"], "by_tokens" in e) for e in found] == [(e.label, e.by_tokens) for e in expected]

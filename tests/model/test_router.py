@@ -9,7 +9,7 @@ import pytest
 
 import ctc
 from ctc.model.answering import predictor_of
-from ctc.prediction.predictor import answers_to
+from ctc.prediction.asking import answers_to
 from ctc.serving import messages
 from tests.command import invoke
 from tests.tiny import toy_rows, write_csv

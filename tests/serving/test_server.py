@@ -22,7 +22,7 @@ import ctc
 from ctc.errors import Busy
 from ctc.model.answering import predictor_of
 from ctc.prediction.answers import Question
-from ctc.prediction.predictor import answer
+from ctc.prediction.asking import answer
 from ctc.serving import batching, limits, messages, server
 from tests.command import invoke, spawn
 from tests.tiny import toy_rows
@@ -32,8 +32,8 @@ TEXTS = [text for text, _ in toy_rows(("fruit", "tools", "pets", "sky"), 8, seed
 
 
 @contextmanager
-def serving(folder, **environment):
-    with spawn("serve", folder, "--port", 0, environment=environment) as process:
+def serving(folder, *flags, **environment):
+    with spawn("serve", folder, "--port", 0, *flags, environment=environment) as process:
         try:
             url = re.search(r"http://127\.0\.0\.1:\d+", next(line for line in process.stderr if "Serving" in line))[0]
             with httpx.Client(base_url=url, timeout=120, trust_env=False, limits=httpx.Limits()) as client:

@@ -28,7 +28,6 @@ STEPS, MOST_TERMS = 24, 60
 @pytest.fixture(autouse=True)
 def _small_bounds(monkeypatch):
     bounds = {
-        "learning._MOST_ROWS": 25,
         "token_ridge.MOST_TERMS": MOST_TERMS,
         "moments.AXES_A_TASK": 16,
         "moments.FEWEST_AXES": 2,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from ctc.core.escaping import shorten
+from ctc.data.held import picked, where
 from ctc.data.tables.columns import NO, YES
 from ctc.data.tables.label_cells import label_key
 from ctc.data.tables.table import Line, Table
@@ -57,12 +58,13 @@ def unanswered(table: Table, lines: Sequence[Line], columns: Sequence[int]) -> C
 
     A column of ones and blanks leaves nothing open. Where it has zeros too, a blank is neither yes nor no.
     """
-    answered = [line for line in lines if any(line.cells[column].strip() for column in columns)]
-    open_in: dict[int, list[int]] = {}
+    answered = picked(lines, where(any(line.cells[column].strip() for column in columns) for line in lines))
+    cells, open_in = {(column, line.cells[column]) for line in answered for column in columns}, dict[int, list[int]]()
     for column in columns:
-        keys = {cell: label_key(cell) for cell in {line.cells[column] for line in answered}}
+        keys = {cell: label_key(cell) for place, cell in cells if place == column}
         answers = YES | NO if NO & {*keys.values()} else YES | {""}
-        open_in[column] = [line.number for line in answered if keys[line.cells[column]] not in answers]
+        odd = {cell for cell, key in keys.items() if key not in answers}
+        open_in[column] = [line.number for line in answered if line.cells[column] in odd] if odd else []
     numbers = {number for each in open_in.values() for number in each}
     if 10 * len(numbers) > len(answered):
         worst = max(open_in, key=lambda column: len(open_in[column]))

@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 from itertools import compress, islice
 from typing import TypeAlias
 
+import numpy as np
+
 from ctc.core import units
 from ctc.core.escaping import shorten
+from ctc.data.held import held, mapped, picked, where
 from ctc.data.tables.choosing import by_order, choose_columns, other_columns
 from ctc.data.tables.columns import require_column
 from ctc.data.tables.indicators import unanswered
@@ -21,7 +24,7 @@ from ctc.data.tables.rows import is_multi_label, of_task, row_labels, says_none,
 from ctc.data.tables.spelling import rare_spellings
 from ctc.data.tables.table import Line, Reading, Table, filled, held_lines
 from ctc.data.tables.workbooks import uncalculated
-from ctc.data.task import Row, Task, identity
+from ctc.data.task import Row, Task, identities
 from ctc.errors import BadInput, CtcError, arg, call, either
 from ctc.events import Listener, Notice
 
@@ -42,10 +45,10 @@ class LabelledTable:
     text_columns: tuple[str, ...]
     # One, or one of 0 and 1 for each label.
     label_columns: tuple[str, ...]
-    lines: tuple[int, ...]
+    lines: Sequence[int]
     # Each row's place from 0 among all of the table's, as `predict` counts them.
-    places: tuple[int, ...]
-    rows: tuple[Row, ...]
+    places: Sequence[int]
+    rows: Sequence[Row]
     # Each row's labels, each in the one spelling chosen for it.
     label_sets: tuple[tuple[str, ...], ...]
     skipped: tuple[Skipped, ...]
@@ -53,7 +56,7 @@ class LabelledTable:
     multi_label: bool
     # The user's columns that hold neither, such as an id, and each row's cells in them.
     other_columns: tuple[str, ...] = ()
-    other_cells: tuple[tuple[str, ...], ...] = ()
+    other_cells: Sequence[tuple[str, ...]] = ()
     # How the file was understood.
     notes: tuple[str, ...] = ()
     # Only if the user names a column of them.
@@ -153,8 +156,8 @@ def survey_labelled(
 def _usable_rows(
     table: Table, every: Sequence[Line], reading: Reading, like: Task | None, notify: Listener
 ) -> LabelledTable:
-    places = [place for place, line in enumerate(every) if line.excuse or filled(line.cells)]
-    lines = [every[place] for place in places]
+    places = where(line.excuse or filled(line.cells) for line in every)
+    lines = picked(every, places)
     if not lines:
         raise BadInput(f"{table.name} has no rows. Give a table with a text and a label in each row.")
     if len(table.columns) > 1 and all(len(line.cells) > len(table.columns) for line in lines):
@@ -168,18 +171,16 @@ def _usable_rows(
     if len(columns) > 1:
         lines = without_labels(lines, unanswered(table, lines, columns), columns, "a label's column left open")
     sets = row_labels(table, lines, columns, several, like, notify)
-    none = [not labels and says_none(line, columns, predicted) for line, labels in zip(lines, sets, strict=True)]
+    none = [not labels and says_none(lines[row], columns, predicted) for row, labels in enumerate(sets)]
     several = is_multi_label({*sets}, several, some_have_none=any(none) and not like)
     flaws = [
         _flaw(table, line, texts, columns, bool(labels) or (several and empty))
         for line, labels, empty in zip(lines, sets, none, strict=True)
     ]
-    weights = [
-        1.0 if flaw or scale is None else _weight(table, line, scale) for line, flaw in zip(lines, flaws, strict=True)
-    ]
+    weights = [1.0 if flaw or scale is None else _weight(table, lines[row], scale) for row, flaw in enumerate(flaws)]
     flaws = [flaw if weight else "a weight of 0" for flaw, weight in zip(flaws, weights, strict=True)]
     kept, label = [not flaw for flaw in flaws], table.columns[columns[0]] if len(columns) == 1 else ""
-    usable, others = [*compress(lines, kept)], other_columns(table, [*texts, *columns])
+    usable, others = picked(lines, where(kept)), other_columns(table, [*texts, *columns])
     if any(none) and not (several or like):
         left_out = f"{table.name}: {units.rows(sum(none))} with an empty list or only zeros are left out."
         notify(Notice(f"{left_out} To learn them as texts with no label, pass {arg('multi_label', True)}."))
@@ -187,14 +188,14 @@ def _usable_rows(
         table.name,
         tuple(table.columns[index] for index in texts),
         tuple(table.columns[index] for index in columns),
-        tuple(line.number for line in usable),
-        tuple(compress(places, kept)),
-        tuple(trimmed([line.cells[index] for index in texts]) for line in usable),
+        mapped(lambda line: line.number, usable),
+        held(map(int, places[kept])),
+        held(trimmed([line.cells[index] for index in texts]) for line in usable),
         tuple(compress(sets, kept)),
-        tuple(Skipped(line.number, flaw) for line, flaw in zip(lines, flaws, strict=True) if flaw),
+        tuple(Skipped(lines[row].number, flaw) for row, flaw in enumerate(flaws) if flaw),
         several,
         tuple(table.columns[index] for index in others),
-        tuple(tuple(line.cells[index] for index in others) for line in usable),
+        mapped(lambda line: tuple(line.cells[index] for index in others), usable),
         table.notes,
         () if scale is None else tuple(compress(weights, kept)),
         table.types.get(label, ""),
@@ -318,20 +319,20 @@ def _require_classes(found: LabelledTable, like: Task | None, *, believed: bool)
 def _notice_slips(found: LabelledTable, notify: Listener) -> None:
     counts = Counter(found.labels)
     for label, meant in islice(rare_spellings(counts), 10):
-        numbers = [line for line, labels in zip(found.lines, found.label_sets, strict=True) if label in labels]
+        numbers = [found.lines[row] for row, labels in enumerate(found.label_sets) if label in labels]
         doubt = f"the label '{label}', at line {_lines(numbers)}, may be a misspelling of '{meant}'"
         advice = f"It is a class of its own. If that is wrong, correct the file, or merge them with {call('relabel')}."
         notify(Notice(f"{found.name}: {doubt}, which has {units.rows(counts[meant])}. {advice}", warning=True))
 
 
 def _notice_conflicts(found: LabelledTable, notify: Listener) -> None:
-    first, places = dict[int, int](), dict[int, list[int]]()
-    for place, row in enumerate(found.rows):
-        # By hash, as a second copy of every text would double the memory.
-        if (earlier := first.setdefault(hash(identity(row)), place)) != place:
-            places.setdefault(earlier, [earlier]).append(place)
-    torn = sorted(own for own in places.values() if len({frozenset(found.label_sets[place]) for place in own}) > 1)
-    if torn:
-        where = _lines([" and ".join(str(found.lines[place]) for place in own[:5]) for own in torn])
+    texts, kinds = identities(found.rows), {labels: hash(frozenset(labels)) for labels in {*found.label_sets}}
+    order, labels = texts.argsort(stable=True), np.fromiter(map(kinds.__getitem__, found.label_sets), np.int64)
+    ordered = texts[order]
+    torn = np.unique(ordered[1:][(np.diff(ordered) == 0) & (np.diff(labels[order]) != 0)])
+    if len(torn):
+        first = np.sort(order[ordered.searchsorted(torn)])[:21]
+        repeats = (np.flatnonzero(texts == texts[place])[:5].tolist() for place in first)
+        lines = _lines([" and ".join(str(found.lines[place]) for place in own) for own in repeats])
         count = f"{len(torn):,} texts have" if len(torn) > 1 else "1 text has"
-        notify(Notice(f"{found.name}: {count} conflicting labels, at lines {where}. Every row is kept.", warning=True))
+        notify(Notice(f"{found.name}: {count} conflicting labels, at lines {lines}. Every row is kept.", warning=True))

@@ -23,6 +23,7 @@ from ctc.data.tables.names import LABEL_NAMES, TEXT_NAMES, fold
 from ctc.data.tables.table import (
     MAX_BYTES,
     MAX_CELL,
+    MAX_WHOLE_BYTES,
     Items,
     Line,
     Reading,
@@ -110,8 +111,8 @@ def open_table(
 def rereadable(source: Any) -> Callable[[], Source]:
     """A way to have the source as often as it is needed, even if it is a stream."""
     if isinstance(source, io.BufferedIOBase):
-        content = source.read(MAX_BYTES + 1)
-        require_bytes("the input", len(content))
+        content = source.read(MAX_WHOLE_BYTES + 1)
+        require_bytes("the input", len(content), MAX_WHOLE_BYTES)
         return partial(io.BytesIO, content)
     whole = [*source] if isinstance(source, Iterator) else source
     return lambda: whole
@@ -189,7 +190,7 @@ def _from_folder(how: _Opening, folder: Path) -> Table:
         return folders.from_texts(folder, files, how.reading.encoding, how.notify)
     if kind == "parts":
         return _noted(_from_records(how, arrow.part_records(folder, folders.arrow_parts(files))), "a table in parts")
-    require_bytes(how.name, sum((folder / path).stat().st_size for path in files))
+    require_bytes(how.name, sum((folder / path).stat().st_size for path in files), MAX_WHOLE_BYTES)
     if kind == "Dialogflow":
         return folders.from_dialogflow(folder, files)
     splits = data_sets.load_folder(folder, saved=kind == "saved data set")

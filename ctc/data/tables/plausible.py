@@ -8,7 +8,7 @@ from ctc.data.tables.names import LABEL_GROUPS, fold
 from ctc.data.task import Row
 from ctc.errors import arg
 
-MAX_CLASSES = 2000
+MAX_CLASSES = 10_000
 _NUMBER = re.compile(r"[-+]?\d*([.,]\d+)?(e[-+]?\d+)?")
 # Half stars from 0 to 5 are still classes.
 _MOST_GRADES = 11

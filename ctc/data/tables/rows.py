@@ -1,8 +1,10 @@
 """Each row's labels, from its label column or from a column for each label."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 
 from ctc.core.escaping import shorten
+from ctc.data.held import mapped
 from ctc.data.tables.columns import YES
 from ctc.data.tables.indicators import bits_of, vector_labels
 from ctc.data.tables.known import known_in
@@ -29,14 +31,16 @@ def row_labels(
     like: Task | None,
     notify: Listener,
 ) -> list[tuple[str, ...]]:
+    """Rows with the same labels share one tuple of them."""
     if len(columns) > 1:
-        sets = [tuple(table.columns[i] for i in columns if label_key(line.cells[i]) in YES) for line in lines]
+        key = cache(label_key)
+        sets = (tuple(table.columns[i] for i in columns if key(line.cells[i]) in YES) for line in lines)
     else:
-        cells = {line.cells[columns[0]].strip(): line.number for line in reversed(lines)}
+        cells = {line.cells[columns[0]].strip(): line.number for line in lines[::-1]}
         vectors = vector_labels(table, columns[0], cells, like, notify)
         meant = vectors or _cell_labels(table, columns[0], cells, several, like)
-        sets = [meant.get(line.cells[columns[0]].strip(), ()) for line in lines]
-    return [(", ".join(in_order(each)),) if len(each) > 1 and several is False else each for each in sets]
+        sets = (meant.get(line.cells[columns[0]].strip(), ()) for line in lines)
+    return [*map(cache(lambda own: (", ".join(in_order(own)),) if len(own) > 1 and several is False else own), sets)]
 
 
 def says_none(line: Line, columns: Sequence[int], predicted: bool) -> bool:
@@ -52,22 +56,21 @@ def is_multi_label(sets: Collection[tuple[str, ...]], told: bool | None, *, some
     return bool(told) or lone or any(len(each) > 1 for each in keys)
 
 
-def of_task(lines: Sequence[Line], column: int, name: str) -> list[Line]:
+def of_task(lines: Sequence[Line], column: int, name: str) -> Sequence[Line]:
     """Predictions, without other tasks' labels if some are this task's. The task's column comes just before."""
     if not any(line.cells[column - 1] == name for line in lines):
-        return [*lines]
+        return lines
     others = {line.number for line in lines if line.cells[column - 1] != name}
     return without_labels(lines, others, [column], "another task's prediction")
 
 
-def without_labels(lines: Sequence[Line], numbers: Collection[int], columns: Sequence[int], why: str) -> list[Line]:
+def without_labels(lines: Sequence[Line], numbers: Collection[int], columns: Sequence[int], why: str) -> Sequence[Line]:
     """The lines, in which those of these numbers have blanks for labels."""
-    return [
-        Line(line.number, ["" if place in columns else cell for place, cell in enumerate(line.cells)], why)
-        if line.number in numbers
-        else line
-        for line in lines
-    ]
+
+    def blanked(line: Line) -> Line:
+        return Line(line.number, ["" if place in columns else cell for place, cell in enumerate(line.cells)], why)
+
+    return mapped(lambda line: blanked(line) if line.number in numbers else line, lines)
 
 
 def _cell_labels(

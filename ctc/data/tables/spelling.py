@@ -8,6 +8,8 @@ from ctc.data.tables.label_cells import label_key
 
 # A slip has at most a third of the rows of the label that it stands for.
 _RARER = 3
+# Among more, comparing all pairs would take minutes.
+MOST_LABELS = 2000
 
 
 def misspelt(label: str, known: Iterable[str]) -> str | None:
@@ -31,8 +33,9 @@ def misspelt(label: str, known: Iterable[str]) -> str | None:
 
 def rare_spellings(counts: Counter[str]) -> Iterator[tuple[str, str]]:
     """Each label that may be a slip for a much commoner one, with that one. Numbers are never slips."""
-    for label, count in counts.items():
-        commoner = (other for other, rows in counts.most_common() if rows >= _RARER * count)
+    ranked = counts.most_common()
+    for label, count in (each for each in counts.items() if len(counts) <= MOST_LABELS):
+        commoner = (other for other, rows in ranked if rows >= _RARER * count)
         if any(map(str.isalpha, label)) and (meant := misspelt(label, commoner)):
             yield label, meant
 

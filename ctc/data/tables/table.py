@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from ctc.data.held import held, mapped
 from ctc.errors import BadInput, arg
 
 Item = TypeVar("Item")
@@ -14,10 +15,12 @@ Item = TypeVar("Item")
 MAX_CELL = 1_000_000
 MAX_COLUMNS = 2500
 MAX_DEPTH = 100
-MAX_BYTES = 500 * 10**6
-# A row takes several hundred bytes however short it is, and a cell some sixty, so bytes alone do not bound memory.
-MAX_ROWS = 2 * 10**6
-MAX_CELLS = 20 * 10**6
+MAX_BYTES = 2000 * 10**6
+# A row takes some memory and a cell some time, however short they are.
+MAX_ROWS = 5 * 10**6
+MAX_CELLS = 50 * 10**6
+# For what a library must have in memory whole, such as a workbook.
+MAX_WHOLE_BYTES, MAX_WHOLE_CELLS = 500 * 10**6, 20 * 10**6
 # The rows from which a table's header and columns are worked out.
 SAMPLE_ROWS = 1000
 
@@ -169,23 +172,27 @@ def require_rows(name: str, count: int) -> None:
         raise BadInput(f"{name} is over the limit of {MAX_ROWS:,} rows. Give it in parts, with {arg('update', True)}.")
 
 
-def require_cells(name: str, count: int) -> None:
-    if count > MAX_CELLS:
+def require_cells(name: str, count: int, limit: int) -> None:
+    if count > limit:
         raise BadInput(
-            f"{name} has over {MAX_CELLS:,} cells, which is the limit. "
+            f"{name} has over {limit:,} cells, which is the limit. "
             "Delete those that hold neither text nor labels, or give a part of it."
         )
 
 
-def held_lines(table: Table) -> list[Line]:
-    """All lines but the empty ones. Raises `BadInput` as soon as they pass a limit, and so before they fill memory."""
-    lines, cells, size = list[Line](), 0, 0
-    for line in (line for line in table.lines if line.cells or line.excuse):
-        lines.append(line)
-        require_rows(table.name, len(lines))
-        require_cells(table.name, cells := cells + len(line.cells))
-        require_bytes(table.name, size := size + sum(map(len, line.cells)))
-    return lines
+def held_lines(table: Table) -> Sequence[Line]:
+    """All lines but the empty ones. Raises `BadInput` as soon as they pass a limit."""
+
+    def within_limits() -> Iterator[tuple[Any, ...]]:
+        cells = size = 0
+        for rows, line in enumerate((line for line in table.lines if line.cells or line.excuse), start=1):
+            require_rows(table.name, rows)
+            require_cells(table.name, cells := cells + len(line.cells), MAX_CELLS)
+            require_bytes(table.name, size := size + sum(map(len, line.cells)))
+            # A subclass of str, as NumPy has, would be held as its bytes.
+            yield line.number, [*map(str.__str__, line.cells)], str.__str__(line.excuse), line.ragged
+
+    return mapped(Line._make, held(within_limits()))
 
 
 def too_deep(name: str) -> BadInput:

@@ -10,7 +10,16 @@ from xml.etree import ElementTree
 from zipfile import ZipFile, is_zipfile
 
 from ctc.data.tables.records import Pick
-from ctc.data.tables.table import Line, as_text, filled, require_bytes, require_cells, require_columns
+from ctc.data.tables.table import (
+    MAX_WHOLE_BYTES,
+    MAX_WHOLE_CELLS,
+    Line,
+    as_text,
+    filled,
+    require_bytes,
+    require_cells,
+    require_columns,
+)
 from ctc.errors import BadInput
 
 _INDEX = "xl/workbook.xml"
@@ -38,7 +47,7 @@ def read_sheet(name: str, file: io.BufferedIOBase, title: str | None, pick: Pick
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     archive = ZipFile(file) if is_zipfile(file) else None
-    require_bytes(name, sum(part.file_size for part in archive.infolist()) if archive else 0)
+    require_bytes(name, sum(part.file_size for part in archive.infolist()) if archive else 0, MAX_WHOLE_BYTES)
     parts = _sheet_parts(name, archive) if archive else {}
     file.seek(0)
     try:
@@ -63,7 +72,7 @@ def read_sheet(name: str, file: io.BufferedIOBase, title: str | None, pick: Pick
     # calamine lays a sheet out as a full grid, so one stray cell far away must be refused before it does.
     for cell in cells(chosen):
         require_columns(name, cell.row, width := max(width, cell.column))
-        require_cells(f"{name}, up to its cell {cell.address},", cell.row * width)
+        require_cells(f"{name}, up to its cell {cell.address},", cell.row * width, MAX_WHOLE_CELLS)
         if cell.uncalculated:
             formulas.setdefault(cell.column - 1, cell.address)
     return Sheet(chosen, _lines(name, load(chosen), merges), formulas)

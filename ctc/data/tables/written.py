@@ -20,6 +20,7 @@ PREDICTED = (
     "fit",
     "flagged",
     "abstained",
+    "by_tokens",
     "top",
     "because",
     "note",

@@ -10,9 +10,10 @@ from typing import Any
 from ctc.api.loggers import require_logger
 from ctc.core.escaping import printable
 from ctc.core.extras import require_extra
+from ctc.distributed.connecting import CLIENT, Cluster
 from ctc.errors import BadInput, arg, setting
 from ctc.events import Listener, warn
-from ctc.experiments.sweep.cluster import CLIENT, Cluster, on_ray
+from ctc.experiments.sweep.cluster import on_ray
 from ctc.experiments.sweep.freshness import require_fresh
 from ctc.experiments.sweep.grid import Values, axis, expand, read_axes
 from ctc.experiments.sweep.preflight import check

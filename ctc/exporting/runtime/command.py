@@ -11,7 +11,9 @@ from ctc.errors import READING, BadInput, CtcError, Message, arg
 from ctc.events import Event, Notice
 from ctc.prediction.answers import Prediction, options_of
 from ctc.prediction.predictor import Predictor
-from ctc.prediction.streaming import json_lines, predictions
+from ctc.prediction.streaming import Asking, json_lines, predictions
+
+_OPTIONS = ("flag_below", "top", "explain", "min_accuracy", "cascade", "max_loss")
 
 
 def main(load: Callable[[], Predictor]) -> None:
@@ -20,11 +22,9 @@ def main(load: Callable[[], Predictor]) -> None:
     source = sys.stdin.buffer if options.file == "-" else options.file
     try:
         numbers = {name: typed_numbers(name, getattr(options, name)) for name in ("rates", "cost", "threshold")}
-        asked = options_of(
-            options.flag_below, options.top, options.explain, min_accuracy=options.min_accuracy, **numbers
-        )
+        asked = options_of(**{name: getattr(options, name) for name in _OPTIONS}, **numbers)
         predictor = load()
-        found = predictions(predictor, source, options.task, options.task_column, asked, reading, _tell)
+        found = predictions(predictor, source, Asking(options.task, options.task_column, asked, reading), _tell)
         for line in json_lines(predictor, _decoded(found), options.task):
             sys.stdout.write(f"{line}\n")
             sys.stdout.flush()
@@ -44,6 +44,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--threshold", action="append", metavar="LABEL=SHARE", help="Give a tag from this probability.")
     parser.add_argument("--top", type=int, metavar="K", help="List the K best labels.")
     parser.add_argument("--explain", action="store_true", help="List the words that moved each answer most.")
+    parser.add_argument("--cascade", action="store_true", help="Skip the encoder where a text's words are enough.")
+    parser.add_argument("--max-loss", type=float, metavar="POINTS", help="What the cascade may lose. Default: 0.3.")
     parser.add_argument("--text", action="append", default=[], help="The text column. Twice for a pair.")
     parser.add_argument("--header", action=argparse.BooleanOptionalAction, help="Whether a row names the columns.")
     parser.add_argument("--delimiter", metavar="CHAR", help="One character, 'tab' or 'none'.")

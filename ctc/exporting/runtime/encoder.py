@@ -37,12 +37,14 @@ class Reader:
     # How many ordered pairs of fields have their overlap among the features.
     pairs: int
     prompt: np.ndarray | None
-    # Which of the graph's outputs it reads.
-    output: str
+    # Those of the graph's outputs that it reads, side by side.
+    outputs: tuple[str, ...]
 
 
-def session_of(path: Path) -> Any:
-    return onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
+def session_of(path: Path, threads: int = 0) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
 def read(
@@ -79,8 +81,8 @@ def _run(encoder: Encoder, reader: Reader, batch: Sequence[Sequenced]) -> Float[
         **({} if reader.prompt is None else {"prompt": reader.prompt}),
     }
     if not reader.pairs:
-        return encoder.session.run([reader.output], inputs)[0]
-    vectors, words = encoder.session.run([reader.output, "words"], inputs)
+        return np.hstack(encoder.session.run([*reader.outputs], inputs))
+    vectors, words = encoder.session.run([*reader.outputs, "words"], inputs)
     return np.hstack([vectors, np.array([*map(_overlap, batch, unit(words))], dtype=np.float32)])
 
 

@@ -8,7 +8,8 @@ from ctc.data.task import Row
 from ctc.errors import BadInput
 from ctc.events import warn
 from ctc.prediction.answers import Question, as_json, options_of
-from ctc.prediction.predictor import Predictor, answers_to, find_task, require_rule
+from ctc.prediction.asking import answers_to
+from ctc.prediction.predictor import Predictor, find_task, require_rule
 
 
 def answer_texts(

@@ -14,7 +14,8 @@ from ctc.encoder.corpus import Indices
 from ctc.heads.estimators import Features
 from ctc.methods.full.adaptation import Example
 from ctc.spec import Amount, Share
-from ctc.state import KEPT_LABELS, State, Tensors
+from ctc.state import State, Tensors
+from ctc.store.arrays import KEPT_LABELS
 from ctc.training.context import TrainingContext, stream
 
 # From a class's rows, how many of them to keep and a random stream, those to keep.

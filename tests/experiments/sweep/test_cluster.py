@@ -17,6 +17,7 @@ import psutil
 import pytest
 
 import ctc
+from ctc.distributed import connecting
 from ctc.encoder.runtime import gpu_share
 from ctc.events import ignore
 from ctc.experiments.sweep import cluster
@@ -51,7 +52,7 @@ def own_head():
     ports = [f"--port={free_port()}", f"--ray-client-server-port={port}", "--dashboard-agent-listen-port=0"]
     start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--head", "--block", "--include-dashboard=false"]
     # Not under pytest's folder, whose path is too long for Ray's sockets.
-    with cluster.private_ray(), TemporaryDirectory() as folder:
+    with connecting.private_ray(), TemporaryDirectory() as folder:
         head = subprocess.Popen([*start, *ports, "--num-cpus=1", f"--temp-dir={folder}"])
         try:
             while head.poll() is None:
@@ -96,7 +97,7 @@ def test_a_client_server_that_fails_to_start_is_tried_again_but_not_for_ever(mon
         where = cluster.Cluster(f"ray://127.0.0.1:{head.getsockname()[1]}")
         with pytest.raises(ctc.CtcError, match="Initialization failure"):
             list(cluster.on_ray(where, [Job("run", ContinualRun(), tmp_path)], ignore))
-    assert init.call_count == 1 + cluster.RETRIES
+    assert init.call_count == 1 + connecting.RETRIES
 
 
 def test_a_client_address_asks_for_the_extra_before_anything_is_read(monkeypatch, tmp_path):
@@ -123,7 +124,7 @@ def test_a_sweep_runs_through_the_client_server(capsys, monkeypatch, tmp_path, c
 
 
 def test_the_private_home_is_the_one_that_windows_reads_too():
-    with cluster.private_ray():
+    with connecting.private_ray():
         assert Path(ntpath.expanduser("~"), "ray_bootstrap_config.yaml").exists()
 
 
