@@ -88,7 +88,7 @@ def accuracy(session: nox.Session) -> None:
     """The tables of docs/classifier/results.md and docs/statistics.md. CTC_DATA_DIR must hold the data."""
     install(session, "bench")
     tasks = ("accuracy", "updates", "upkeep", "effort", "decisions")
-    for name in (*tasks, "experts", "backbones", "long_texts", "shipping"):
+    for name in (*tasks, "experts", "backbones", "long_texts", "scale"):
         session.run("python", "-m", f"benchmarks.{name}")
 
 

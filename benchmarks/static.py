@@ -36,14 +36,14 @@ def largest_difference(folder, texts):
 def main(folder):
     distill(DEFAULT_BACKBONE, pca_dims=256).save_pretrained(folder)
     print(f"The two libraries' vectors differ by {largest_difference(folder, [t for t, _ in banking77()[1]]):.0e}")
-    print_row("Set", "Library", "Accuracy", "Seconds to learn", "Texts a second")
+    print_row("Set", "Library", "Accuracy", "Seconds to learn")
     sets = {"sst2": SETS["sst2"](0), "banking77 at 10 a class": SETS["banking77"](0), "banking77": banking77()}
     for name, (train, test) in sets.items():
         texts, truth = map(list, zip(*test, strict=True))
         for library, learner in (("ctc", ours), ("model2vec", theirs)):
             started, predict, learned = perf_counter(), learner(folder, train), perf_counter()
-            right, seconds = fmean(map(str.__eq__, map(str, predict(texts)), truth)), perf_counter() - learned
-            print_row(name, library, 100 * right, learned - started, round(len(texts) / seconds))
+            right = fmean(map(str.__eq__, map(str, predict(texts)), truth))
+            print_row(name, library, 100 * right, learned - started)
 
 
 if __name__ == "__main__":

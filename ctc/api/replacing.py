@@ -32,6 +32,7 @@ from ctc.model.train_task import without_task
 from ctc.model.update_task import news_for
 from ctc.state import LearnedTask, damaged, place_of
 from ctc.statistics.record import Statistics
+from ctc.statistics.token_ridge import MOST_CLASSES
 from ctc.statistics.vetting.harm import MOST_ROWS
 
 
@@ -68,7 +69,8 @@ def _as_before(plan: Plan, old: LearnedTask, request: Request) -> Plan:
     """The plan with the old task's settings, but for those that this request gives."""
     kept = {"max_length": old.max_length, "pieces": old.task.pieces}
     if old.statistics:
-        kept |= {"updatable": True, "token_weights": old.statistics.tokens is not None}
+        had_tokens = old.statistics.tokens is not None or old.statistics.classes > MOST_CLASSES
+        kept |= {"updatable": True, "token_weights": had_tokens}
     return replace(plan, **{name: value for name, value in kept.items() if name not in request.settings})  # type: ignore[arg-type]
 
 

@@ -23,7 +23,7 @@ MOST_ITEMS, MOST_BYTES = 50_000, 30 * 10**6
 class Lazy(Sequence[Item]):
     """A sequence whose items are made from their places each time that they are read."""
 
-    def __init__(self, make: Callable[[int], Item], places: range | Places) -> None:
+    def __init__(self, make: Callable[[int], Item], places: Places) -> None:
         self.make, self.places = make, places
 
     def __len__(self) -> int:
@@ -63,7 +63,7 @@ def _on_disk(items: Iterable[bytes]) -> Lazy[Any]:
         return marshal.loads(file.read(ends[place + 1] - ends[place]))
 
     weakref.finalize(read, file.close)
-    return Lazy(read, range(len(ends) - 1))
+    return Lazy(read, np.arange(len(ends) - 1))
 
 
 def mapped(change: Callable[[Any], Item], column: Sequence[Any]) -> Sequence[Item]:
@@ -75,7 +75,7 @@ def mapped(change: Callable[[Any], Item], column: Sequence[Any]) -> Sequence[Ite
 def picked(column: Sequence[Item], places: Places) -> Sequence[Item]:
     """The items at these places. A long column is not read for that."""
     if isinstance(column, Lazy):
-        return Lazy(column.__getitem__, places)
+        return Lazy(column.make, column.places[places])
     return tuple(map(column.__getitem__, places))
 
 
@@ -88,4 +88,4 @@ def chained(first: Sequence[Item], second: Sequence[Item]) -> Sequence[Item]:
     if not (isinstance(first, Lazy) or isinstance(second, Lazy)):
         return (*first, *second)
     size = len(first)
-    return Lazy(lambda place: first[place] if place < size else second[place - size], range(size + len(second)))
+    return Lazy(lambda place: first[place] if place < size else second[place - size], np.arange(size + len(second)))

@@ -18,7 +18,7 @@ from ctc.model.effort import may_prompt, with_effort
 from ctc.model.inference import corpus_scores, given_labels, labels_by, own_classes
 from ctc.model.model import Model
 from ctc.model.plan import as_read, text_length
-from ctc.model.router import points
+from ctc.model.router import SAMPLE_ROWS, points
 from ctc.model.sharding import HeldOut, divided, with_rest
 from ctc.model.train_task import learn_from, thinned, training_context
 from ctc.model.views import as_features, names_as_rows, names_of, prompts_of, with_statistics
@@ -89,7 +89,9 @@ def _with_head(model: Model, splits: Splits, notify: Listener, sizes: Sequence[i
 def _with_statistics(model: Model, splits: Splits, notify: Listener) -> Added:
     """The splits must fit in one shard."""
     prompted = may_prompt(model.plan, len(splits.task.labels))
-    context = training_context(with_effort(model), splits, notify, caches=prompted or not model.workers)
+    # Without a prompt only the router's sample gains by the cache, which is not worth much memory.
+    caches = prompted or (len(splits.train) <= 10 * SAMPLE_ROWS and not model.workers)
+    context = training_context(with_effort(model), splits, notify, caches=caches)
     trains = _trains_a_prompt(model, context)
     if trains:
         notice_duration(context, always=model.plan.effort == "best")

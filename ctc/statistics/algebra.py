@@ -28,6 +28,7 @@ from ctc.statistics.summary import Names
 from ctc.statistics.targets import Target
 from ctc.statistics.texts import Encoded, Texts, located
 from ctc.statistics.token_ridge import (
+    MOST_CLASSES,
     Change,
     merged_tokens,
     no_tokens,
@@ -54,7 +55,7 @@ def of_names(
     groups, stack = classes + target.multi_label, prior_stack(experts, target, classes)
     view = View(moments.no_moments(groups, width), {}, stack, prior_quantiles())
     views: dict[ViewName, View] = {"plain": view, "prompted": view} if prompting else {"plain": view}
-    weights = no_tokens(classes, groups) if tokens else None
+    weights = no_tokens(classes, groups) if tokens and classes <= MOST_CLASSES else None
     ledger, even = no_entries(exact=exact), np.ones(groups, np.float32)
     return refitted(Statistics(target, Tuning(), names, views, prompting, weights, ledger, even))
 

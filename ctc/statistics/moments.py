@@ -47,11 +47,12 @@ def with_rows(moments: Moments, features: Features, weights: ByGroup, scales: Co
     The weights of each group's old rows are multiplied by its scale.
     """
 
-    def parts(place: int, own: ndarray) -> list[Group]:
-        sides = (group_of(features[side], own[side]) for side in (own > 0, own < 0) if side.any())
-        return [_scaled(moments, place, scales), *sides]
+    def parts(place: int, changes: bool) -> list[Group]:
+        own = weights[:, place]
+        sides = (side for side in (own > 0, own < 0) if side.any()) if changes else ()
+        return [_scaled(moments, place, scales), *(group_of(features[side], own[side]) for side in sides)]
 
-    return _stacked(starmap(parts, enumerate(weights.T)), *moments.means.shape)
+    return _stacked(starmap(parts, enumerate(weights.any(axis=0).tolist())), *moments.means.shape)
 
 
 def without_rows(moments: Moments, features: Features, weights: ByGroup, scales: Counts | None = None) -> Moments:

@@ -6,7 +6,7 @@ how often each group had each term.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import repeat
 
 import numpy as np
@@ -22,6 +22,8 @@ from ctc.statistics.terms import BUCKETS, Terms, TokenWeights
 MOST_WEIGHTS, MOST_TERMS = 200_000, 32_768
 # With fewer terms the cascade saves little on CLINC150. So many classes get this many, in up to five times the weights.
 _ENOUGH_TERMS = 2560
+# A new task with more classes has no token weights. They would be for a few hundred terms, and take most of its time.
+MOST_CLASSES = 2000
 # The usual default of ridge regression, for rows of unit length.
 PENALTY = 1.0
 # A word comes with its pieces, so old rows hold its weight more stiffly than each term's own variance shows.
@@ -59,8 +61,15 @@ class _Gram:
     def diagonal(self) -> Float[ndarray, " size"]:
         return self.rest + np.square(self.means) @ self.mass
 
+    @cached_property
+    def of_means(self) -> Float[ndarray, "size size"]:
+        """With more groups than terms, this is the smaller product."""
+        return self.means * self.mass @ self.means.T
+
     def times(self, step: Float[ndarray, "size classes"]) -> Float[ndarray, "size classes"]:
         own = self.rest[:, None] * step
+        if len(self.mass) > len(self.means):
+            return own + self.of_means @ step
         return own + self.means @ (self.mass[:, None] * (self.means.T @ step)) if self.mass.any() else own
 
 

@@ -21,7 +21,7 @@ def by_the_mean(quick):
 
 def test_learning_takes_a_row_through_the_lower_layers_once_and_the_upper_once_for_each_prompt(by_the_mean):
     counts, names = by_the_mean[1], 3 * 2
-    # Four batches are timed, 36 rows train for one epoch, and all 40 are read under no prompt and under the trained one.
+    # Four batches are timed, 36 rows train for an epoch, and all 40 are read under no prompt and under the trained one.
     assert counts == {"lower": 40 + names, "upper": 32 + 36 + 2 * 40 + names}
 
 
