@@ -1,4 +1,4 @@
-"""Whole commands against another checkout's, in turns: `python -m benchmarks.against CHECKOUT [start] [learn] [run]`."""
+"""Whole commands against another checkout's: `python -m benchmarks.against CHECKOUT [start] [learn] [run]`."""
 
 import json
 import os

@@ -3,6 +3,7 @@
 It needs model2vec[distill,train] and fasttext-wheel. Time it on a quiet machine.
 """
 
+import gc
 import re
 import sys
 from functools import partial
@@ -79,9 +80,7 @@ def compare(name, data, folder, static):
     ctc.learn(saved, train, name="task", on_event=ignore)
     model, ways = ctc.load(saved), {}
     sizes = [ctc.export(model, folder / f"{name}-{int8}", int8=int8).bytes / 1e6 for int8 in (False, True)]
-    print(
-        f"The model takes {ctc.info(model).tasks[0].bytes / 1e6:.1f} MB, and its exports {sizes[0]:.0f} and {sizes[1]:.0f}."
-    )
+    print(f"MB: {ctc.info(model).tasks[0].bytes / 1e6:.1f} for the task, and {sizes} for the exports")
     for title, each in {
         "ctc": model,
         "export": folder / f"{name}-False",
@@ -94,6 +93,8 @@ def compare(name, data, folder, static):
     )
     peer = StaticModelForClassification.from_pretrained(static).fit(*map(list, zip(*train, strict=True)))
     ways |= {"model2vec": peer.to_pipeline().predict, "fastText": fast_text(train, folder)}
+    # Or each full collection would walk through torch, which an export and the peers do without.
+    gc.freeze()
     rounds = [[timed(partial(accuracy, label, test)) for label in ways.values()] for _ in range(ROUNDS)]
     print_row(name, "Accuracy", "Texts a second", "ms for one text")
     for (title, label), own in zip(ways.items(), zip(*rounds, strict=True), strict=True):

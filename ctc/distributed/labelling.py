@@ -20,12 +20,12 @@ from ctc.distributed.results_folder import Inputs, shard_path
 from ctc.errors import CtcError, Unavailable
 from ctc.events import Event
 from ctc.prediction.predictor import Predictor
-from ctc.prediction.streaming import CHUNK_ROWS, Asking, chunks, labelled, opened_for
+from ctc.prediction.streaming import CASCADE_ROWS, Asking, chunks, labelled, opened_for
 from ctc.prediction.tabulating import table_columns
 from ctc.prediction.writing import stored_tables, write_table
 
 # Whole chunks, so that each text is in the batch that it would be in on one machine.
-SHARD_ROWS, _SHARD_CHARACTERS = 16 * CHUNK_ROWS, 50_000_000
+SHARD_ROWS, _SHARD_CHARACTERS = 4 * CASCADE_ROWS, 50_000_000
 # Reading is about a hundred times as quick as encoding.
 _WORKERS_A_READER = 16
 

@@ -14,7 +14,7 @@ from ctc.events import Listener, Notice
 from ctc.prediction.answers import Options
 from ctc.prediction.predictor import Predictor, Scored
 from ctc.statistics.arrays import Logits, Mask
-from ctc.statistics.cascade import Gate, gate_for, margin_bins, margin_percentiles, word_scores
+from ctc.statistics.cascade import Gate, by_words, gate_for, margin_percentiles
 
 # With a lower share of the texts, the cascade would not double the speed.
 _WORTHWHILE = 0.5
@@ -31,7 +31,7 @@ def scores_for(
     predictor: Predictor, asked: Sequence[tuple[int, Options, Sequence[Row]]], notify: Listener
 ) -> list[Scored]:
     """For each task, its scores for some rows under some options. All that need the encoder share one call of it."""
-    quick = [_by_words(predictor, *each, notify) for each in asked]
+    quick = [_gated(predictor, *each, notify) for each in asked]
     waiting, spans = dict[int, list[Row]](), []
     for (task, _, rows), own in zip(asked, quick, strict=True):
         start = len(waiting.setdefault(task, []))
@@ -53,12 +53,12 @@ def _together(quick: _ByWords | None, encoded: Scored | None, span: slice) -> Sc
     return Scored(logits, cut.tolist(), fit, quick.sure.tolist())
 
 
-def _by_words(
+def _gated(
     predictor: Predictor, place: int, options: Options, rows: Sequence[Row], notify: Listener
 ) -> _ByWords | None:
     if not ((gate := gate_of(predictor, place, options, notify)) and (scorer := predictor.scorer(place))):
         return None
-    bins = margin_bins(scores := word_scores(scorer.words, rows))
+    scores, bins = by_words(scorer.words, rows)
     return _ByWords(bins >= gate.lowest, gate.sharpness * scores, margin_percentiles(scorer.margins, bins))
 
 

@@ -21,8 +21,8 @@ from ctc.prediction.asking import answers_to
 from ctc.prediction.predictor import Predictor, find_task, find_tasks, has_twins, require_rule, tasks_asked
 from ctc.prediction.text_columns import find_text_columns, texts_in
 
-# Rows held at once: enough to sort into batches of like length.
-CHUNK_ROWS = 512
+# Rows held at once: enough to sort into batches of like length, and as many again once the cascade has had its share.
+_CHUNK_ROWS, CASCADE_ROWS = 512, 2048
 _CHUNK_CHARACTERS, _CHUNK_SCORES = 4_000_000, 2_000_000
 _MARKED = {"empty": "have no text", "cut": "lose their middle", "unreadable": "cannot be read by the backbone"}
 
@@ -74,7 +74,8 @@ def labelled(
     rows_may_choose = sample and (asking.task_column or not asking.task)
     column = _task_column(predictor, table, sample, asking.task_column, notify) if rows_may_choose else None
     texts_of = cache(partial(find_text_columns, predictor.tasks, table, sample, asking.reading, column, notify))
-    size = min(CHUNK_ROWS, _CHUNK_SCORES // max(len(each.labels) for each in predictor.tasks))
+    size = _CHUNK_ROWS if options.max_loss is None else CASCADE_ROWS
+    size = min(size, _CHUNK_SCORES // max(len(each.labels) for each in predictor.tasks))
     # Rates are estimated from all the rows together.
     for chunk in [held_lines(table)] if options.rule.rates == "auto" else chunks(table.lines, size):
         asked = [

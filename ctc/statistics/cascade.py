@@ -1,7 +1,8 @@
 """A classifier on words alone, and how far it can stand in for the whole task.
 
 It is naive Bayes on the terms' occurrences, plus the token weights. So it learns nothing of its own, and follows every
-update and erasure. Held-out rows are counted by its margin, which is the lead of its best label over the next.
+update and erasure. Held-out rows are counted by their margin: the lead of the best label over the next, times the share
+of the text's terms that this label has had. That share keeps most foreign texts from passing on a word or two.
 """
 
 from collections.abc import Sequence
@@ -19,8 +20,9 @@ from ctc.statistics.terms import TokenWeights, buckets, listed_words
 # By margin: the rows, those that only the whole task got right, those that only the words did, and then their log loss
 # with the scores times each of `_SHARPNESS`.
 Margins: TypeAlias = Float[ndarray, "margins counts"]
+Bins: TypeAlias = Int[ndarray, " rows"]
 
-_BINS, _BINS_A_NAT = 160, 8
+_BINS, _BINS_A_NAT = 160, 16
 _SHARPNESS = tuple(2 ** (step / 4) for step in range(-5, 7))
 # Chosen on the training rows of banking77 and CLINC150: the count that every term starts with, in a class of the mean
 # size, and the token weights' factor.
@@ -47,38 +49,47 @@ def word_model(tokens: TokenWeights, bias: Float[ndarray, " classes"]) -> Arrays
     totals, terms = tokens.occurrences.sum(axis=0), max(len(tokens.terms), 1)
     floor = _SMOOTHING / (float(totals.mean()) + _SMOOTHING * terms)
     likelihoods = np.log((1 - floor * terms) * tokens.occurrences / totals.clip(1) + floor)
-    return {"terms": tokens.terms, "weight": likelihoods + _RIDGE * tokens.weight, "bias": bias}
+    weight = likelihoods + _RIDGE * tokens.weight
+    return {"terms": tokens.terms, "weight": weight, "bias": bias, "had": tokens.occurrences > 1e-3}
 
 
-def word_scores(model: Arrays, rows: Sequence[Sequence[str]]) -> Logits:
-    """A word counts by the root of its number of terms, as its pieces say much the same. Unknown ones dilute a text."""
+def by_words(model: Arrays, rows: Sequence[Sequence[str]]) -> tuple[Logits, Bins]:
+    """Each row's scores, and the bin of its margin.
+
+    A word counts by the root of its number of terms, as its pieces say much the same. Unknown words dilute a text.
+    """
     places, weight = {term: place for place, term in enumerate(model["terms"].tolist())}, model["weight"]
 
     @cache
     def of_word(field: int, word: str) -> tuple[ndarray, float]:
         terms = buckets(field, word)
         known, size = [places[term] for term in terms if term in places], len(terms) ** 0.5
-        return weight.take(known, axis=0).sum(axis=0) / size, size
+        both = np.concatenate(
+            [each.take(known, axis=0).sum(axis=0, dtype=np.float32) for each in (weight, model["had"])]
+        )
+        return both / size, size
 
-    scores = zeros(len(rows), len(model["bias"]))
+    sums, sizes = zeros(len(rows), 2 * weight.shape[1]), np.ones((len(rows), 1), np.float32)
     for place, row in enumerate(rows):
         if words := [of_word(*word) for word in listed_words(row)]:
-            vectors, sizes = zip(*words, strict=True)
-            scores[place] = np.add.reduce(vectors) / sum(sizes) ** 0.5
-    return scores + model["bias"]
-
-
-def margin_bins(scores: Logits) -> Int[ndarray, " rows"]:
-    best = np.partition(scores, -2, axis=1)
-    return ((best[:, -1] - best[:, -2]) * _BINS_A_NAT).astype(np.int64).clip(max=_BINS - 1)
+            vectors, own = zip(*words, strict=True)
+            sums[place], sizes[place] = np.add.reduce(vectors), sum(own)
+    weights, had = np.hsplit(sums, 2)
+    scores = weights / sizes**0.5 + model["bias"]
+    best, familiar = np.partition(scores, -2, axis=1), (had / sizes)[np.arange(len(rows)), scores.argmax(axis=1)]
+    return scores, ((best[:, -1] - best[:, -2]) * familiar * _BINS_A_NAT).astype(np.int64).clip(max=_BINS - 1)
 
 
 def margins_of(
-    scores: Logits, whole: Logits, lean: Float[ndarray, " classes"], members: Members, weights: Float[ndarray, " rows"]
+    scores: Logits,
+    bins: Bins,
+    whole: Logits,
+    lean: Float[ndarray, " classes"],
+    members: Members,
+    weights: Float[ndarray, " rows"],
 ) -> Margins:
-    """From held-out rows' scores by their words, and their logits from the `whole` task. Both have the lean."""
-    truth, bins = unit(members, 1.0), margin_bins(scores)
-    weights = weights * weights.sum() / max(float(np.square(weights).sum()), 1e-30)
+    """From what `by_words` made of held-out rows, and their logits from the `whole` task. Both have the lean."""
+    truth, weights = unit(members, 1.0), weights * weights.sum() / max(float(np.square(weights).sum()), 1e-30)
     lost = truth[np.arange(len(truth)), whole.argmax(axis=1)] - truth[np.arange(len(truth)), scores.argmax(axis=1)]
     losses = (-(log_softmax(sharpness * scores - lean) * truth).sum(axis=1) for sharpness in _SHARPNESS)
     columns = (np.ones_like(lost), lost.clip(0), (-lost).clip(0), *losses)
@@ -96,7 +107,7 @@ def gate_for(margins: Margins, loss: float) -> Gate:
     return Gate(lowest, float(rows[lowest] / total), _SHARPNESS[int(above[lowest, 3:].argmin())])
 
 
-def margin_percentiles(margins: Margins, bins: Int[ndarray, " rows"]) -> Float[ndarray, " rows"]:
+def margin_percentiles(margins: Margins, bins: Bins) -> Float[ndarray, " rows"]:
     """About what share of the task's own texts have a lower margin. Where the words answer, this is the `fit`."""
     rows = margins[:, 0].astype(float)
     return ((rows.cumsum() - rows / 2) / rows.sum())[bins]

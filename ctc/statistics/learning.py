@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from ctc.events import Listener, Progress
 from ctc.statistics.algebra import with_rows
 from ctc.statistics.arrays import ByGroup, Counts, Logits, Mask, zeros
-from ctc.statistics.cascade import margins_of, word_scores
+from ctc.statistics.cascade import Bins, by_words, margins_of
 from ctc.statistics.density import log_density, with_densities
 from ctc.statistics.deriving import fits_of, words_of
 from ctc.statistics.empty_labels import held_back, released
@@ -42,8 +42,8 @@ class _CrossValidated:
     # By view and expert.
     scores: Mapping[ViewName, Mapping[str, ByGroup]]
     scored: Mask
-    # The cascade's scores, if the task has one.
-    by_words: Logits | None
+    # What the cascade's classifier gave, if the task has one.
+    words: tuple[Logits, Bins] | None
 
 
 def learn_rows(
@@ -75,7 +75,7 @@ def learn_rows(
     tried, after = _cross_validate(before, rows, vectors, folds, notify), with_rows(before, rows, vectors)
     discount = _discount(before.counts, after.counts)
     learning = _with_size_biases(_calibrate(after, tried, texts, discount, unprompted), discount, texts, unprompted)
-    learning = _with_outcomes(learning, tried.by_words, discount, before.counts, texts, unprompted, ancestors)
+    learning = _with_outcomes(learning, tried.words, discount, before.counts, texts, unprompted, ancestors)
     notify(Progress("fitting", FOLDS + 1, FOLDS + 1))
     return replace(learning, statistics=held_back(learning.statistics))
 
@@ -97,18 +97,18 @@ def _cross_validate(
     """Each expert's scores for each text, from statistics that have all the rows but those of its fold."""
     groups, scored = before.target.groups(rows.texts.members), np.zeros_like(rows.texts.known)
     scores = {name: {each: zeros(*groups.shape) for each in view.stack.experts} for name, view in before.views.items()}
-    by_words = np.zeros_like(rows.texts.members) if words_of(before) else None
+    words = (np.zeros_like(rows.texts.members), np.zeros_like(folds)) if words_of(before) else None
     for fold in range(FOLDS):
         if (held := folds == fold).any():
             trial, unseen = with_rows(before, rows[~held], vectors[~held]), rows[held]
             for name, view in trial.views.items():
                 for expert, own in scores_of(fits_of(view, trial.summary(name)), unseen.inputs(name)).items():
                     scores[name][expert][held] = own
-            if by_words is not None:
-                by_words[held] = word_scores(words_of(trial), unseen.texts.rows)
+            if words:
+                words[0][held], words[1][held] = by_words(words_of(trial), unseen.texts.rows)
             scored[held] = ~groups[held][:, trial.counts == 0].any(axis=1)
         notify(Progress("fitting", fold + 1, FOLDS + 1))
-    return _CrossValidated(scores, scored, by_words)
+    return _CrossValidated(scores, scored, words)
 
 
 def _calibrate(
@@ -151,7 +151,7 @@ def _with_size_biases(learning: Learning, discount: float, texts: Texts, unpromp
 
 def _with_outcomes(
     learning: Learning,
-    by_words: Logits | None,
+    words: tuple[Logits, Bins] | None,
     discount: float,
     before: Counts,
     texts: Texts,
@@ -168,8 +168,8 @@ def _with_outcomes(
         logits = own if unprompted is None else np.where(unprompted[:, None], own, fair["plain"])
         truth, lean = (texts.members[scored], texts.weights[scored]), priors_of(after, name).lean
         new, margins = outcomes_of(after.target, logits[scored], *truth, ancestors), discount * views[name].margins
-        if by_words is not None:
-            margins = margins + margins_of(by_words[scored], logits[scored] + lean, lean, *truth)
+        if words:
+            margins = margins + margins_of(words[0][scored], words[1][scored], logits[scored] + lean, lean, *truth)
         views[name] = replace(views[name], outcomes=both(discount * views[name].outcomes, new), margins=margins)
     return replace(learning, statistics=replace(after, views=views))
 

@@ -109,3 +109,9 @@ def test_a_review_in_shards_lists_every_row_and_finds_the_wrong_label(things, in
     assert (found[0].index, found[0].given, found[0].suggested, max(sizes) <= 50) == (17, ("sky",), ("fruit",), True)
     for suggestions in (found, unlabelled):
         assert sorted((each.index, *each.texts) for each in suggestions) == [(i, t) for i, (t, _) in enumerate(rows)]
+
+
+def test_one_row_more_than_a_shard_is_learned_and_scored(empty, in_shards):
+    in_shards(39)
+    model, report = ctc.learn(empty, distinct_rows(), name="things")
+    assert (statistics_of(model).rows, report.held_out.rows) == (40, 3)
