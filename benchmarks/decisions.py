@@ -210,7 +210,8 @@ PARTS["abstention-like-rows"] = lambda valid: abstention(True, ASKED[2:])
 def main(words):
     if unknown := [word for word in words if word not in (*PARTS, "valid")]:
         sys.exit(f"Unknown: {', '.join(unknown)}. Choose from: {', '.join(PARTS)}.")
-    with patch("ctc.model.views.corpus_features", remembering()):
+    features = remembering()
+    with patch("ctc.model.views.corpus_features", features), patch("ctc.training.context.corpus_features", features):
         for part in [word for word in words if word in PARTS] or PARTS:
             PARTS[part]("valid" in words)
 

@@ -1,4 +1,4 @@
-"""The README's pictures, drawn from the tables of the two results pages: `python -m benchmarks.picture`."""
+"""The manual's pictures, drawn from the tables of the two results pages: `python -m benchmarks.picture`."""
 
 from pathlib import Path
 
@@ -7,6 +7,14 @@ from matplotlib.figure import Figure
 DOCS = Path(__file__).parent.parent / "docs"
 OURS, OTHERS = "#1f6fb2", "#b5b9be"
 METHODS = ("infocomp", "progprompt", "per-task", "mbpa++", "replay", "finetune")
+# Points that lie close together: a short name for each, and where it stands.
+CROWDED = {
+    "The model": ("model", (-6, -3), "right"),
+    "The model, with the cascade": ("with cascade", (0, -14), "center"),
+    "The export": ("export", (0, 7), "center"),
+    "The int8 export": ("int8", (4, -13), "right"),
+    "The int8 export, with the cascade": ("int8 with cascade", (6, -3), "left"),
+}
 
 
 def table(page, first_columns):
@@ -71,8 +79,22 @@ def overview(left, right):
     bars(right, "Five tasks in turn, two-layer BERT (* not told the task)", names, series)
 
 
+def speed(*sides):
+    rows = table("classifier/results.md", "| Way to answer")
+    for place, (axes, title) in enumerate(zip(sides, ("banking77", "CLINC150"), strict=True)):
+        for name, *cells in rows:
+            accuracy, rate = (float(cell.replace(",", "")) for cell in cells[2 * place : 2 * place + 2])
+            axes.plot(rate, accuracy, "o", color=OTHERS if name in ("model2vec", "fastText") else OURS)
+            short, *where = CROWDED.get(name, (name, (0, 6), "center"))
+            name_point(axes, short, (rate, accuracy), *where)
+        axes.set(xscale="log", xlim=(100, 400_000), xticks=(10**2, 10**3, 10**4, 10**5))
+        axes.set_xticklabels(("100", "1,000", "10,000", "100,000"))
+        axes.margins(y=0.2)
+        frame(axes, title, "Texts a second, on two cores")
+
+
 def main():
-    for draw in (growth, overview):
+    for draw in (growth, overview, speed):
         figure = Figure(figsize=(9.5, 3), layout="constrained")
         draw(*figure.subplots(1, 2))
         figure.savefig(DOCS / f"{draw.__name__}.png", dpi=110)

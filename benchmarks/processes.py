@@ -28,5 +28,5 @@ def measured(*arguments, checkout=HERE, given=""):
         line, first = own.stdout.readline(), perf_counter() - started
         out, (_, status, usage) = line + own.stdout.read(), os.wait4(own.pid, 0)
     assert not status, f"ctc {' '.join(command[4:])} failed"
-    # In kilobytes, on Linux.
-    return Measured(perf_counter() - started, first, usage.ru_maxrss // 1000, out)
+    # In units of 1,024 bytes, on Linux.
+    return Measured(perf_counter() - started, first, usage.ru_maxrss * 1024 // 10**6, out)

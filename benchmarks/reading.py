@@ -7,6 +7,7 @@ import resource
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter
 
 import ctc
 from ctc.data.tables.labelled import read_labelled
@@ -16,9 +17,8 @@ from ctc.events import ignore
 _SPARE = MAX_CELLS // MAX_ROWS - 2
 # Rows, words in a text, and columns beside the text and the label.
 FILES = {
-    "A million short rows": (10**6, 2, 0),
-    "At the limits of rows, cells and size": (MAX_ROWS, 38, _SPARE),
-    "Five times too many short rows": (5 * MAX_ROWS, 2, 0),
+    "At the limits of rows, cells and size": (MAX_ROWS, 68, _SPARE),
+    "Twice too many short rows": (2 * MAX_ROWS, 2, 0),
 }
 
 
@@ -34,17 +34,18 @@ def peak_megabytes(path: Path) -> tuple[int, str]:
         outcome = "read"
     except ctc.CtcError:
         outcome = "refused"
-    # In kilobytes, on Linux.
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000, outcome
+    # In units of 1,024 bytes, on Linux.
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 // 10**6, outcome
 
 
 def main() -> None:
-    print("| File | Size | Peak | |\n|---|--:|--:|---|")
+    print("| File | Size | Peak | Seconds | |\n|---|--:|--:|--:|---|")
     for name, shape in FILES.items():
         with TemporaryDirectory() as folder, ProcessPoolExecutor(1) as fresh:
             write(path := Path(folder, "rows.csv"), *shape)
-            peak, outcome = fresh.submit(peak_megabytes, path).result()
-            print(f"| {name} | {path.stat().st_size // 10**6} MB | {peak:,} MB | {outcome} |")
+            started, (peak, outcome) = perf_counter(), fresh.submit(peak_megabytes, path).result()
+            seconds = perf_counter() - started
+            print(f"| {name} | {path.stat().st_size // 10**6} MB | {peak:,} MB | {seconds:.0f} | {outcome} |")
 
 
 if __name__ == "__main__":

@@ -126,9 +126,8 @@ def _calibrate(
                 stack = discounted(views["plain"].stack, float(trusted.sum() / max(tried.scored.sum(), 1)))
         evidence = evidence_of(tried.scores[name], stack.experts, statistics.target)
         if trusted.any():
-            stack = calibrated(
-                stack, summary, evidence.compress(trusted, axis=1), texts.members[trusted], weights[trusted]
-            )
+            own = evidence if trusted.all() else evidence.compress(trusted, axis=1)
+            stack = calibrated(stack, summary, own, texts.members[trusted], weights[trusted])
         density = with_densities(view.density, log_density(tried.scores[name])[tried.scored], discount)
         views[name] = replace(view, stack=stack, density=density)
         held_out[name] = stacked(stack.weights, evidence, summary.log_prior + shift)

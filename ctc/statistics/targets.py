@@ -69,7 +69,9 @@ def _softmax_hessian(
     evidence: Evidence, probabilities: Logits, weights: Float[ndarray, " rows"]
 ) -> Float[ndarray, "1 experts experts"]:
     centred = evidence - np.einsum("erc,rc->er", evidence, probabilities)[..., None]
-    scaled = (centred * np.sqrt(probabilities * weights[:, None])).reshape(len(evidence), -1)
+    # In place, as this is the largest array in learning.
+    centred *= np.sqrt(probabilities * weights[:, None])
+    scaled = centred.reshape(len(evidence), -1)
     return (scaled @ scaled.T)[None]
 
 
