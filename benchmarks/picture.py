@@ -87,7 +87,7 @@ def speed(*sides):
             axes.plot(rate, accuracy, "o", color=OTHERS if name in ("model2vec", "fastText") else OURS)
             short, *where = CROWDED.get(name, (name, (0, 6), "center"))
             name_point(axes, short, (rate, accuracy), *where)
-        axes.set(xscale="log", xlim=(100, 400_000), xticks=(10**2, 10**3, 10**4, 10**5))
+        axes.set(xscale="log", xlim=(60, 400_000), xticks=(10**2, 10**3, 10**4, 10**5))
         axes.set_xticklabels(("100", "1,000", "10,000", "100,000"))
         axes.margins(y=0.2)
         frame(axes, title, "Texts a second, on two cores")
