@@ -244,7 +244,9 @@ def test_ctc_itself_runs_an_export_with_no_torch_and_none_of_its_code(folders, t
 
 
 def test_the_cascade_of_an_export_is_the_models(folders):
-    texts, options = [text for text, _ in tiny.toy_rows(seed=3)], {"task": "things", "cascade": True, "max_loss": 50}
+    # The last text has no term, so it needs the encoder.
+    texts = [*(text for text, _ in tiny.toy_rows(seed=3)), "?"]
+    options = {"task": "things", "cascade": True, "max_loss": 50}
     own, exported = ([*ctc.predict(each, texts, **options)] for each in folders[:2])
     assert [(each.label, each.by_tokens) for each in exported] == [(each.label, each.by_tokens) for each in own]
     assert {each.by_tokens for each in own} == {True, False}
