@@ -52,7 +52,7 @@ def with_rows(moments: Moments, features: Features, weights: ByGroup, scales: Co
         sides = (side for side in (own > 0, own < 0) if side.any()) if changes else ()
         return [_scaled(moments, place, scales), *(group_of(features[side], own[side]) for side in sides)]
 
-    return _stacked(starmap(parts, enumerate(np.count_nonzero(weights, axis=0) > 0)), *moments.means.shape)
+    return _stacked(starmap(parts, enumerate(map(bool, np.count_nonzero(weights, axis=0)))), *moments.means.shape)
 
 
 def without_rows(moments: Moments, features: Features, weights: ByGroup, scales: Counts | None = None) -> Moments:
